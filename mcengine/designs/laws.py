@@ -1,0 +1,92 @@
+"""Distributions matched to a mean and a variance, and the laws of their products."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from mcengine.designs.draws import Draws
+from mcengine.errors import InputError
+from mcengine.validation import Floats
+
+Family: TypeAlias = Literal["normal", "lognormal", "gamma"]
+
+
+@dataclass(frozen=True)
+class Distribution:
+    family: Family
+    mean: float
+    var: float
+
+    def check(self, suffix: str) -> None:
+        """Refuse a mean that the family cannot have, naming `mu_<suffix>`."""
+        if self.family != "normal" and self.mean <= 0:
+            raise InputError(
+                f"mu_{suffix} = {self.mean:g} is not valid: a {self.family} distribution has a positive mean. "
+                f'Raise it, or set dist_{suffix} = "normal".'
+            )
+
+    def sample(self, draws: Draws, n: int) -> Floats:
+        if self.family == "gamma":
+            return draws.gamma(self._shape, n) * (self.var / self.mean)
+        return self._from_normal(draws.normal(n))
+
+    def cdf(self, x: Floats) -> Floats:
+        if self.family == "normal":
+            return special.ndtr((x - self.mean) / math.sqrt(self.var))
+        ratio = np.maximum(x / self.mean, 0)
+        if self.family == "gamma":
+            return special.gammainc(self._shape, ratio * self._shape)
+        with np.errstate(divide="ignore"):
+            return special.ndtr(np.log(ratio) / self._log_sd + self._log_sd / 2)
+
+    def quantile(self, share: Floats) -> Floats:
+        if self.family == "gamma":
+            return special.gammaincinv(self._shape, share) * (self.var / self.mean)
+        return self._from_normal(special.ndtri(share))
+
+    def _from_normal(self, z: Floats) -> Floats:
+        if self.family == "normal":
+            return self.mean + math.sqrt(self.var) * z
+        return self.mean * np.exp(self._log_sd * (z - self._log_sd / 2))
+
+    @property
+    def _shape(self) -> float:
+        return self.mean**2 / self.var
+
+    @property
+    def _log_sd(self) -> float:
+        return math.sqrt(math.log1p(1 / self._shape))
+
+
+def product_cdf(first: Distribution, second: Distribution, z: Floats) -> Floats:
+    """P(first · second ≤ z), integrating over the factor that varies less, so the integrand is smooth."""
+    narrow, wide = sorted((first, second), key=lambda factor: -(factor.mean**2) / factor.var)
+    values, weights = _quadrature(narrow)
+    with np.errstate(over="ignore"):
+        below = wide.cdf(z[:, None] / values)
+    return (np.where(values > 0, below, 1 - below) * weights).sum(axis=1)
+
+
+@functools.lru_cache(maxsize=256)
+def _quadrature(law: Distribution) -> tuple[Floats, Floats]:
+    """Values and weights that average over `law`, with each side of zero taken by itself."""
+    nodes, node_weights = _tanh_sinh(12 if law.var < law.mean**2 / 8 else 36)
+    negative = float(law.cdf(np.zeros(1))[0])
+    sides = [(0.0, negative), (negative, 1.0)] if 1e-14 < negative < 1 - 1e-14 else [(0.0, 1.0)]
+    shares = np.concatenate([low + (high - low) * nodes for low, high in sides])
+    values = law.quantile(np.minimum(shares, 1 - 2**-53))
+    weights = np.concatenate([(high - low) * node_weights for low, high in sides])
+    return np.where(values == 0, 1e-300, values), weights
+
+
+@functools.cache
+def _tanh_sinh(density: int) -> tuple[Floats, Floats]:
+    """Nodes and weights on (0, 1) that crowd towards both ends, where integrands here change fastest."""
+    grid = np.linspace(-3, 3, 6 * density + 1)
+    nodes = special.expit(np.pi * np.sinh(grid))
+    weights = np.cosh(grid) * nodes * nodes[::-1]
+    return nodes, weights / weights.sum()

@@ -1,0 +1,23 @@
+"""The errors that users meet, and the wording that they share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the remedy, and is fit to print as it is."""
+
+
+class SweepError(RuntimeError):
+    """A sweep stopped before its end. What had finished is in the store."""
+
+
+def suggest(word: object, choices: Iterable[object]) -> str:
+    """Name the choice nearest to a misspelt word, and list the valid ones."""
+    names = {str(choice).lower(): str(choice) for choice in choices}
+    if not names:
+        return "There are none to choose from."
+    nearest = difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.5)
+    hint = f"Did you mean '{names[nearest[0]]}'? " if nearest else ""
+    listed = list(names.values())
+    return f"{hint}Choose from: {', '.join(listed[:30])}{', …' if len(listed) > 30 else '.'}"

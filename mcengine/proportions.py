@@ -1,0 +1,37 @@
+"""Standard errors and intervals for a share of independent trials."""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from mcengine.errors import InputError, suggest
+from mcengine.validation import Floats, confidence_level
+
+
+class Interval(NamedTuple):
+    lower: Floats
+    upper: Floats
+
+
+def normal_quantile(level: float) -> float:
+    """The number of standard errors on each side of a central interval."""
+    return NormalDist().inv_cdf((1 + confidence_level(level)) / 2)
+
+
+def share_se(share: Floats, trials: float) -> Floats:
+    return np.sqrt(share * (1 - share) / trials)
+
+
+def share_interval(share: Floats, trials: float, level: float, method: str = "wilson") -> Interval:
+    """Wilson's interval, which does not collapse at 0 and 1, or Wald's."""
+    z = normal_quantile(level)
+    if method == "wald":
+        centre, reach = share, z * share_se(share, trials)
+    elif method == "wilson":
+        prior = z * z / trials
+        centre = (share + prior / 2) / (1 + prior)
+        reach = np.sqrt(prior * share * (1 - share) + prior * prior / 4) / (1 + prior)
+    else:
+        raise InputError(f"interval = {method!r} is not known. {suggest(method, ['wilson', 'wald'])}")
+    return Interval(np.clip(centre - reach, 0, share), np.clip(centre + reach, share, 1))

@@ -1,0 +1,76 @@
+"""Checks of users' numbers and settings, all of which fail with an `InputError`."""
+
+import numbers
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from mcengine.errors import InputError, suggest
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+
+MAX_SAMPLE_SIZE = 10_000_000
+
+
+class Settings(BaseModel):
+    """Immutable named values, checked against their annotations."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
+
+    def __init__(self, /, **values: Any) -> None:
+        try:
+            super().__init__(**{k: v.item() if isinstance(v, np.generic) else v for k, v in values.items()})
+        except ValidationError as error:
+            # A misspelt name also leaves the right one missing, and is the better thing to report.
+            worst = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+            raise InputError(self._explain(worst)) from None
+
+    @classmethod
+    def _explain(cls, problem: Any) -> str:
+        if problem["type"] == "value_error":
+            return str(problem["ctx"]["error"])
+        name = problem["loc"][0]
+        if problem["type"] == "extra_forbidden":
+            return f"'{name}' is not known here. {suggest(name, cls.model_fields)}"
+        if problem["type"] == "missing":
+            return f"'{name}' is missing. Give it a value."
+        return f"{name} = {problem['input']!r} is not valid: {problem['msg'].replace('Input', 'it', 1)}."
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    """Return `value` as an int. `100.0` is a whole number, and `True` is not."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and least <= value <= most and value == int(value)):
+        shown = value.item() if isinstance(value, np.generic) else value
+        raise InputError(f"{name} = {shown!r} is not valid: give a whole number from {least} to {most:,}.")
+    return int(value)
+
+
+def numeric(name: str, values: ArrayLike) -> Floats:
+    """Return `values` as an array of floats."""
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers only ({error}).") from None
+
+
+def finite_sample(name: str, values: ArrayLike, least: int = 2) -> Floats:
+    """Return `values` as one sample of at least `least` finite numbers."""
+    sample = numeric(name, values)
+    if sample.ndim != 1:
+        raise InputError(f"{name} must be one flat list of numbers, but its shape is {sample.shape}.")
+    if sample.size < least:
+        raise InputError(f"{name} is too small: give at least {least} values, not {sample.size}.")
+    if not np.isfinite(sample).all():
+        position = int(np.argmin(np.isfinite(sample)))
+        raise InputError(f"{name}[{position}] is {sample[position]}. Remove the values that are not finite.")
+    return sample
+
+
+def confidence_level(level: Any) -> float:
+    if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
+        raise InputError(f"level = {level!r} is not valid: give a share between 0 and 1, such as 0.95.")
+    return float(level)

@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+from montecarlo import FALSE_ALARM, assert_binomial, assert_within_error
+from scipy import integrate, stats
+
+from mcengine import designs
+from mcengine.designs import Draws, EichhornHayre, Greenberg, OptionalMultiplicative, Quantity
+from mcengine.errors import InputError
+from mcengine.streams import seeded_states
+
+DESIGNS = [
+    Greenberg(p=0.7, mu_y=1, var_y=0.04),
+    Greenberg(p=0.3, mu_y=6, var_y=9, dist_y="gamma"),
+    EichhornHayre(mu_s=2, var_s=0.2958),
+    EichhornHayre(mu_s=-1, var_s=2, dist_s="normal"),
+    OptionalMultiplicative(p=0.7, var_s=0.2958),
+    OptionalMultiplicative(p=0.4, var_s=3),
+    OptionalMultiplicative(p=0.5, var_s=1e-4, dist_s="lognormal"),
+]
+POPULATIONS = [
+    Quantity(mu_x=4, var_x=2.5),
+    Quantity(mu_x=0, var_x=12),
+    Quantity(mu_x=3, var_x=4, dist_x="lognormal"),
+    Quantity(mu_x=1, var_x=2, dist_x="gamma"),
+]
+
+
+def scipy_law(family, mean, var):
+    if family == "normal":
+        return stats.norm(mean, np.sqrt(var))
+    if family == "gamma":
+        return stats.gamma(mean**2 / var, scale=var / mean)
+    return stats.lognorm(np.sqrt(np.log1p(var / mean**2)), scale=mean**2 / np.sqrt(mean**2 + var))
+
+
+def assert_mean(values, expected):
+    assert_within_error(values.mean(), expected, values.std() / np.sqrt(values.size))
+
+
+def test_example_6_1():
+    result = Greenberg(p=0.7, mu_y=4, var_y=20).estimate([-4.1301, 6.8179, 0.6544, -0.4341, -0.1113])
+    assert result.estimate == pytest.approx(-0.9152, abs=5e-5)
+
+
+@pytest.mark.parametrize(
+    ("design", "mu_x", "var_x", "variance", "privacy"),
+    [
+        (Greenberg(p=0.7, mu_y=4, var_y=1.578), 4, 2.5, 4.5376, 1.2234),
+        (Greenberg(p=0.53, mu_y=4, var_y=1.578), 4, 2.5, 7.3573, 1.9167),
+        (OptionalMultiplicative(p=0.7, var_s=0.2958), 2, 4.8, 6.6221, 1.8221),
+        (OptionalMultiplicative(p=0.53, var_s=0.2958), 2, 4.8, 6.1796, 1.3796),
+        (EichhornHayre(mu_s=2, var_s=0.2958), 2, 12.543, 13.7664, 1.2234),
+    ],
+)
+def test_variance_and_privacy_against_tables_9_to_14(design, mu_x, var_x, variance, privacy):
+    population = Quantity(mu_x=mu_x, var_x=var_x)
+    assert design.variance(population) == pytest.approx(variance, abs=5e-5)
+    assert design.privacy(population) == pytest.approx(privacy, abs=5e-5)
+
+
+@pytest.mark.parametrize("population", POPULATIONS)
+@pytest.mark.parametrize("design", DESIGNS)
+def test_simulation_against_theory(design, population):
+    draws = Draws(seeded_states(1))
+    x = population.law.sample(draws, 400_000)
+    answers = design.respond(x, draws)
+    scores = design.scores(answers)
+    assert_mean(scores, population.mu_x)
+    assert_mean((scores - population.mu_x) ** 2, design.variance(population))
+    assert_mean((answers / getattr(design, "mu_s", 1) - x) ** 2, design.privacy(population))
+    below = (scores.T <= design.representative_sample(population, 39)).mean(axis=0)
+    assert_binomial(below, scores.size, np.arange(1, 40) / 40)
+
+
+@pytest.mark.parametrize("family", ["normal", "lognormal", "gamma"])
+def test_draws_against_scipy(family):
+    values = designs.Distribution(family, 2, 5).sample(Draws(seeded_states(1, 100)), 1000)
+    assert stats.kstest(values.ravel(), scipy_law(family, 2, 5).cdf).pvalue > FALSE_ALARM
+
+
+@pytest.mark.parametrize("population", POPULATIONS)
+@pytest.mark.parametrize(("dist_s", "var_s"), [("gamma", 0.3), ("gamma", 9), ("normal", 4), ("lognormal", 1)])
+def test_exact_representative_sample_against_adaptive_quadrature(population, dist_s, var_s):
+    x, s = scipy_law(population.dist_x, population.mu_x, population.var_x), scipy_law(dist_s, 2, var_s)
+    z = 2 * EichhornHayre(mu_s=2, var_s=var_s, dist_s=dist_s).representative_sample(population, 100)[::11]
+
+    def below(share):
+        factor = s.ppf(share)
+        return np.where(factor > 0, x.cdf(z / factor), x.sf(z / factor))
+
+    found = integrate.quad_vec(below, 0, 1, epsabs=1e-8, points=[s.cdf(0)])[0]
+    assert found == pytest.approx(np.arange(1, 101)[::11] / 101, abs=1e-6)
+
+
+def test_normal_representative_sample_against_example_6_2():
+    sample = DESIGNS[0].representative_sample(Quantity(mu_x=4, var_x=3), 3, "normal")
+    assert sample - 0.9 == pytest.approx([1.1724, 3.1, 5.0276], abs=5e-5)  # the paper centres it on E(Z)
+
+
+def test_intervals_cover():
+    design, population = DESIGNS[2], POPULATIONS[0]
+    intervals = [design.estimate(design.simulate(population, 500, rng=seed)).ci for seed in range(2000)]
+    assert_binomial(np.mean([low <= 4 <= high for low, high in intervals]), 2000, 0.95)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: Greenberg(p=0, mu_y=1, var_y=1), "p = 0 is not valid"),
+        (lambda: Greenberg(p=True, mu_y=1, var_y=1), "p = True is not valid"),
+        (lambda: Greenberg(p=0.5, mu_y=1, var_y=-1), "var_y = -1 .* greater than 0"),
+        (lambda: Greenberg(p=0.5, muy=1, var_y=1), "Did you mean 'mu_y'"),
+        (lambda: Greenberg(p=0.5, var_y=1), "'mu_y' is missing"),
+        (lambda: EichhornHayre(mu_s=0, var_s=1, dist_s="normal"), "mu_s = 0"),
+        (lambda: EichhornHayre(mu_s=-1, var_s=1), "gamma distribution has a positive mean"),
+        (lambda: Quantity(mu_x=np.nan, var_x=1), "mu_x = nan"),
+        (lambda: Quantity(mu_x=1, var_x=1, dist_x="cauchy"), "'lognormal'"),
+        (lambda: designs.design_named("greenburg"), "Did you mean 'greenberg'"),
+        (lambda: DESIGNS[0].estimate([1.0]), "too small"),
+    ],
+)
+def test_bad_input_is_named(build, message):
+    with pytest.raises(InputError, match=message):
+        build()

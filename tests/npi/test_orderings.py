@@ -1,0 +1,115 @@
+import math
+from fractions import Fraction
+
+import literal
+import numba
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from montecarlo import FALSE_ALARM, assert_binomial, assert_same_shares
+from scipy import stats
+
+from mcengine import npi
+from mcengine.compiled import load_state, next_bits
+from mcengine.errors import InputError
+from mcengine.npi import lanes, sampling
+
+small_samples = st.lists(st.integers(-6, 6), min_size=2, max_size=6)
+
+
+def test_table_5_with_distances_equal_to_epsilon():
+    y = stats.norm(3.1, math.sqrt(8.1673)).ppf([0.25, 0.5, 0.75])
+    result = npi.orderings(y, np.arange(7) * (y[1] - y[0]) / 3, n_o=math.inf)
+    assert result.lower.tolist() == [0, 0, 0.3, 0.6, 0.8, 0.9, 1]
+    assert result.upper.tolist() == [0.6, 0.8, 0.9, 1, 1, 1, 1]
+    assert not result.lower_se.any()
+
+
+@given(small_samples, st.integers(1, 5), st.sampled_from([0, 1e6]), st.sampled_from([1, 0.1, 1 / 3]))
+def test_enumeration_against_rational_arithmetic_under_shift_and_scale(y, m, shift, scale):
+    epsilon = [Fraction(k, len(y) * m) for k in range(60)]  # every one of them is a possible distance
+    result = npi.orderings(np.multiply(y, scale) + shift, np.array(epsilon, float) * scale, n_o=math.inf, m=m)
+    assert [result.lower.tolist(), result.upper.tolist()] == literal.exact_bounds(y, m, epsilon)
+
+
+@pytest.mark.parametrize(("n", "m"), [(2, 1), (3, 3), (9, 9), (5, 70), (70, 3), (2, 700), (700, 2), (64, 1)])
+def test_sampling_against_enumeration_on_tied_data(n, m):
+    y = np.random.default_rng(n).poisson(3, n) * 0.1
+    epsilon = np.arange(40) / 120
+    exact = npi.orderings(y, epsilon, n_o=math.inf, m=m)
+    sampled = npi.orderings(y, epsilon, n_o=200_000, m=m, rng=1)
+    assert_binomial([sampled.lower, sampled.upper], 200_000, [exact.lower, exact.upper])
+
+
+@pytest.mark.parametrize(("n", "m"), [(32, 32), (100, 100), (150, 41), (41, 150)])
+def test_sampling_against_the_literal_procedure(n, m):
+    rng = np.random.default_rng(m)
+    y = rng.lognormal(size=n).tolist()
+    distances = np.array(
+        [literal.ordering_distances(y, literal.random_intervals(n, m, rng)) for _ in range(5000)]
+    )
+    epsilon = np.quantile(distances[:, 0], np.linspace(0.03, 0.9, 15))
+    found = npi.orderings(y, epsilon, n_o=200_000, m=m, rng=2)
+    expected = (distances.T[:, :, None] <= epsilon).mean(axis=1)
+    assert_same_shares(np.array([found.lower, found.upper]), 200_000, expected, 5000)
+
+
+@numba.njit
+def _draw_bit_patterns(seed, n, m, groups):
+    wide, state = lanes.spawn_lanes(load_state(seed))
+    words = np.empty((groups, sampling.GROUP, 1), np.uint64)
+    for group in range(groups):
+        wide, state = sampling.draw_orderings(words[group], n, m, wide, state)
+    return words
+
+
+@pytest.mark.parametrize(("n", "m"), [(5, 5), (3, 11), (11, 3), (63, 1)])
+def test_every_ordering_is_equally_likely(n, m):
+    patterns, counts = np.unique(
+        _draw_bit_patterns(np.random.SFC64(1).state["state"]["state"], n, m, 5000), return_counts=True
+    )
+    assert (np.bitwise_count(patterns) == n).all()
+    assert patterns.size == math.comb(n + m, m)
+    assert stats.chisquare(counts).pvalue > FALSE_ALARM
+
+
+def test_scalar_and_vector_generators_against_numpy():
+    @numba.njit
+    def draw(seed):
+        wide, _ = lanes.spawn_lanes(load_state(seed))
+        bits = np.empty((100, lanes.LANES), np.uint64)
+        for row in range(100):
+            vector, wide = next_bits(wide)
+            lanes.store(bits, row * lanes.LANES, vector)
+        return bits
+
+    reference = np.random.SFC64(5)
+    state = reference.state
+    found = draw(state["state"]["state"])
+    for lane, words in enumerate(reference.random_raw((4, lanes.LANES)).T):
+        reference.state = state | {"state": {"state": words}}
+        assert (found[:, lane] == reference.random_raw(100)).all()
+
+
+@given(st.lists(st.floats(-100, 100), min_size=2, max_size=80), st.integers(1, 80))
+def test_bounds_are_ordered_and_rise_with_epsilon(y, m):
+    result = npi.orderings(y, np.linspace(0, 400, 50), n_o=300, m=m, rng=1)
+    assert (result.lower <= result.upper).all()
+    assert (np.diff([result.lower, result.upper]) >= 0).all()
+    assert result.lower[-1] == 1
+
+
+def test_listing_has_each_ordering_once():
+    y = [1.0, 2.5, 7.0]
+    listing = npi.all_orderings(y, m=4)
+    assert len({tuple(row) for row in listing.counts}) == len(listing.counts) == math.comb(7, 3)
+    assert listing.lower_mean == pytest.approx(listing.counts @ literal.edges(y)[:-1] / 4)
+    assert listing.upper_mean == pytest.approx(listing.counts @ literal.edges(y)[1:] / 4)
+
+
+def test_too_many_orderings_are_refused():
+    with pytest.raises(InputError, match="too many orderings"):
+        npi.all_orderings(np.arange(30))
+    with pytest.raises(InputError, match="finite n_o"):
+        npi.orderings(np.arange(100), 1, n_o=math.inf)
