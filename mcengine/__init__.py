@@ -1,0 +1,55 @@
+"""A distributed, resumable Monte Carlo experiment engine."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mcengine import designs, npi
+    from mcengine.api import open, problems, replay, resume, run, status, verify
+    from mcengine.errors import InputError, Interrupted, SweepError
+    from mcengine.sweep.function import study
+    from mcengine.sweep.spec.experiment import Experiment
+    from mcengine.sweep.study import REQUIRED, Cell, Rows, Study
+
+__all__ = [
+    "REQUIRED",
+    "Cell",
+    "Experiment",
+    "InputError",
+    "Interrupted",
+    "Rows",
+    "Study",
+    "SweepError",
+    "designs",
+    "npi",
+    "open",
+    "problems",
+    "replay",
+    "resume",
+    "run",
+    "status",
+    "study",
+    "verify",
+]
+
+# Names load on first use, so that `mcengine --help` and workers import only what they need.
+_HOMES = {
+    "errors": ("InputError", "Interrupted", "SweepError"),
+    "sweep.function": ("study",),
+    "sweep.spec.experiment": ("Experiment",),
+    "sweep.study": ("REQUIRED", "Cell", "Rows", "Study"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("designs", "npi"):
+        return importlib.import_module(f"mcengine.{name}")
+    if name not in __all__:
+        raise AttributeError(f"module 'mcengine' has no attribute '{name}'")
+    home = next((module for module, names in _HOMES.items() if name in names), "api")
+    globals()[name] = getattr(importlib.import_module(f"mcengine.{home}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

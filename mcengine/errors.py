@@ -12,6 +12,10 @@ class SweepError(RuntimeError):
     """A sweep stopped before its end. What had finished is in the store."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped a sweep. What had finished is in the store."""
+
+
 def suggest(word: object, choices: Iterable[object]) -> str:
     """Name the choice nearest to a misspelt word, and list the valid ones."""
     names = {str(choice).lower(): str(choice) for choice in choices}
@@ -21,3 +25,10 @@ def suggest(word: object, choices: Iterable[object]) -> str:
     hint = f"Did you mean '{names[nearest[0]]}'? " if nearest else ""
     listed = list(names.values())
     return f"{hint}Choose from: {', '.join(listed[:30])}{', …' if len(listed) > 30 else '.'}"
+
+
+def missing(name: str, given: Iterable[str]) -> str:
+    """Say that a parameter is missing, and point at what may be a misspelling of it."""
+    near = difflib.get_close_matches(name, list(given), n=1)
+    hint = f", or correct the spelling of '{near[0]}'" if near else ""
+    return f"'{name}' is missing. Add it to the grid{hint}."

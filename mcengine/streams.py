@@ -78,7 +78,7 @@ class _RowSeeds(ISpawnableSeedSequence):
 
 def live_state(rng: np.random.Generator) -> States:
     """A writable view of an SFC64 generator's state, ten times cheaper to set than a new generator."""
-    memory = (ctypes.c_uint64 * _LIVE_WORDS).from_address(rng.bit_generator.ctypes.state_address)
+    memory: Any = (ctypes.c_uint64 * _LIVE_WORDS).from_address(rng.bit_generator.ctypes.state_address)
     return np.frombuffer(memory, np.uint64)
 
 

@@ -1,6 +1,8 @@
 """Checks of users' numbers and settings, all of which fail with an `InputError`."""
 
+import contextlib
 import numbers
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -74,3 +76,14 @@ def confidence_level(level: Any) -> float:
     if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
         raise InputError(f"level = {level!r} is not valid: give a share between 0 and 1, such as 0.95.")
     return float(level)
+
+
+def pick(name: str, wanted: Any, values: Sequence[Any]) -> Any:
+    """The value on an axis that `wanted` means. It may be text that was typed on a command line."""
+    meant = wanted
+    if isinstance(wanted, str) and not isinstance(values[0], str):
+        with contextlib.suppress(ValueError):
+            meant = float({"true": "1", "false": "0"}.get(wanted.lower(), wanted))
+    if meant not in values:
+        raise InputError(f"{name} = {wanted} is not in the store. {suggest(wanted, values)}")
+    return values[values.index(meant)]

@@ -25,8 +25,8 @@ class Distribution:
         """Refuse a mean that the family cannot have, naming `mu_<suffix>`."""
         if self.family != "normal" and self.mean <= 0:
             raise InputError(
-                f"mu_{suffix} = {self.mean:g} is not valid: a {self.family} distribution has a positive mean. "
-                f'Raise it, or set dist_{suffix} = "normal".'
+                f"mu_{suffix} = {self.mean:g} is not valid: a {self.family} distribution has a positive "
+                f'mean. Raise it, or set dist_{suffix} = "normal".'
             )
 
     def sample(self, draws: Draws, n: int) -> Floats:

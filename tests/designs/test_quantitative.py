@@ -68,7 +68,7 @@ def test_simulation_against_theory(design, population):
     assert_mean(scores, population.mu_x)
     assert_mean((scores - population.mu_x) ** 2, design.variance(population))
     assert_mean((answers / getattr(design, "mu_s", 1) - x) ** 2, design.privacy(population))
-    below = (scores.T <= design.representative_sample(population, 39)).mean(axis=0)
+    below = (design.representative_sample(population, 39) >= scores.T).mean(axis=0)
     assert_binomial(below, scores.size, np.arange(1, 40) / 40)
 
 

@@ -1,0 +1,54 @@
+"""Choosing variables, axes and values by name, with errors that list the choices."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import xarray as xr
+
+from mcengine.errors import InputError, suggest
+from mcengine.validation import pick
+
+PENDING, DONE, FAILED = range(3)
+
+
+def axes_of(data: xr.Dataset | xr.DataArray) -> list[str]:
+    return [str(dim) for dim in data.dims if dim != "replication"]
+
+
+def check_axes(names: Iterable[str], ds: xr.Dataset | xr.DataArray) -> None:
+    for name in names:
+        if name not in axes_of(ds):
+            raise InputError(f"'{name}' is not an axis of these results. {suggest(name, axes_of(ds))}")
+
+
+def variables_of(ds: xr.Dataset, names: Sequence[str] = ()) -> list[str]:
+    """The variables that are named or, by default, all of them."""
+    known = [str(name) for name in ds.data_vars if name != "status"]
+    if not known:
+        raise InputError("There are no results yet. `mcengine status` shows what is pending or has failed.")
+    for name in names:
+        if name not in known:
+            raise InputError(f"There is no variable '{name}'. {suggest(name, known)}")
+    return list(dict.fromkeys(names)) or known
+
+
+def select(ds: xr.Dataset, selection: Mapping[str, Sequence[Any]]) -> xr.Dataset:
+    """Keep the given values of each axis. They may be text from a command line."""
+    for name, wanted in selection.items():
+        if name in ds.coords and not ds[name].dims:  # naming a constant's own value changes nothing
+            pick(name, wanted[0], [ds[name].item()])
+            continue
+        check_axes([name], ds)
+        values = ds[name].values.tolist()
+        ds = ds.isel({name: list(dict.fromkeys(values.index(pick(name, one, values)) for one in wanted))})
+    return ds
+
+
+def finished(ds: xr.Dataset, name: str) -> xr.DataArray:
+    """A variable, with NaN in the replications that are not done."""
+    values = ds[name]
+    return values.where(ds.status == DONE) if "status" in ds and "replication" in values.dims else values
+
+
+def label(value: Any) -> str:
+    return f"{value:.12g}" if isinstance(value, float) else str(value)

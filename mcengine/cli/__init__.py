@@ -1,0 +1,36 @@
+"""The command line: argument parsing and printing only. Commands import what they need when they run."""
+
+import sys
+
+import typer
+
+from mcengine.cli import inspecting, results, running
+from mcengine.errors import InputError, SweepError
+
+app = typer.Typer(
+    help="Run Monte Carlo sweeps that resume, and read their results.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (
+    running.init,
+    running.run,
+    running.resume,
+    inspecting.status,
+    results.show,
+    results.plot,
+    inspecting.replay,
+    inspecting.verify,
+):
+    app.command()(_command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="mcengine")
+    except (InputError, SweepError, OSError) as error:
+        print(f"{'' if isinstance(error, SweepError) else 'Error: '}{error}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, SweepError) else 2)

@@ -1,0 +1,64 @@
+"""Arguments and output that several commands share."""
+
+import contextlib
+import json
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from mcengine.errors import InputError, SweepError
+
+Store = Annotated[str, typer.Argument(metavar="STORE", help="The store of a sweep.", show_default=False)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Selection = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--sel", "--select", metavar="AXIS=VALUES", help="Keep these values, as in n=100,300. Repeatable."
+    ),
+]
+Workers = Annotated[int | None, typer.Option(help="Batches to run at once.  [default: one for each core]")]
+
+
+def names(arguments: list[str] | None) -> list[str]:
+    """Names from an option that may be repeated, or hold several with commas between."""
+    return [name.strip() for argument in arguments or () for name in argument.split(",") if name.strip()]
+
+
+def assignments(arguments: list[str] | None) -> dict[str, list[str]]:
+    """`a=1,2` gives a two values, and `a=1,b=2` gives a and b one each."""
+    found: dict[str, list[str]] = {}
+    for argument in arguments or ():
+        if "=" not in argument.partition(",")[0]:
+            raise InputError(f"'{argument}' is not of the form NAME=VALUE.")
+        for part in argument.split(","):
+            name, equals, value = part.partition("=")
+            if equals:
+                values = found.setdefault(name.strip(), [])
+            values.append((value if equals else part).strip())
+    return found
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(_finite(data), indent=2, ensure_ascii=False, allow_nan=False))
+
+
+def _finite(data: Any) -> Any:
+    """JSON has no NaN or infinity: they become null and text."""
+    if isinstance(data, dict):
+        return {key: _finite(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_finite(value) for value in data]
+    if isinstance(data, float) and not math.isfinite(data):
+        return None if math.isnan(data) else str(data)
+    return data
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Typer would swallow an interruption's message, which says how to go on."""
+    try:
+        yield
+    except KeyboardInterrupt as interruption:
+        raise SweepError(str(interruption) or "Interrupted. Run the same command to go on.") from None

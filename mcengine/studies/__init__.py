@@ -1,0 +1,1 @@
+"""The built-in studies, which join `npi` and `designs` behind the Study interface."""

@@ -1,0 +1,1 @@
+"""Experiment → cells → batches → Dask → store. Knows no statistics."""

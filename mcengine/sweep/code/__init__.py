@@ -1,0 +1,1 @@
+"""Users' code: finding it, recognising it again and sending it to workers."""

@@ -1,0 +1,141 @@
+"""From the `study` of an experiment to something that can run and be recognised again."""
+
+import contextlib
+import importlib
+import importlib.metadata
+import importlib.util
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from mcengine.errors import InputError, suggest
+from mcengine.sweep.code.fingerprint import Fingerprint
+from mcengine.sweep.code.shipping import Parcel, pack
+from mcengine.sweep.code.source import is_local
+from mcengine.sweep.function import FunctionStudy
+from mcengine.sweep.notes import Note
+from mcengine.sweep.study import Study
+
+ENTRY_POINTS = "mcengine.studies"
+
+
+@dataclass(frozen=True)
+class LoadedStudy:
+    study: Study
+    name: str
+    """A built-in's name, `file.py:function` without its folder, or `module:function`."""
+    folder: Path | None
+    """Where its file and neighbours are."""
+    code: dict[str, str]
+    """The user's code that it reaches. A built-in study has a version instead."""
+    parcel: Parcel
+
+
+def load_study(reference: Any, folder: Path) -> LoadedStudy:
+    """`folder` is where a file or module named in `reference` is looked for."""
+    if not isinstance(reference, str):
+        module = sys.modules.get(getattr(reference, "__module__", ""))
+        file = getattr(module, "__file__", None)
+        is_importable = file and module and is_local(module) and module.__name__ != "__main__"
+        name = f"{module and module.__name__}:{getattr(reference, '__qualname__', '<object>')}"
+        return _users_study(reference, name, _import_root(module) if module and is_importable else None)
+    source, colon, attribute = reference.strip().rpartition(":")
+    if not colon:
+        return _built_in(attribute)
+    if source.endswith(".py"):
+        file = (folder / source).resolve()
+        folder, source = file.parent, file.name
+    with importing_from(folder.resolve()):
+        module = _import(source, folder.resolve())
+        if not hasattr(module, attribute):
+            defined = [k for k, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__]
+            raise InputError(f"{source} has no study '{attribute}'. {suggest(attribute, defined)}")
+        return _users_study(getattr(module, attribute), f"{source}:{attribute}", folder.resolve())
+
+
+@contextlib.contextmanager
+def importing_from(folder: Path | None) -> Iterator[None]:
+    """Make a folder's files importable, and forget them afterwards so that edits are seen next time."""
+    if folder is None:
+        yield
+        return
+    known, wrote_bytecode = dict(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True  # cached bytecode misses an edit within the same second
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        for name, module in list(sys.modules.items()):
+            if known.get(name) is not module and isinstance(module, ModuleType) and is_local(module):
+                del sys.modules[name]
+                sys.modules.update({name: known[name]} if name in known else {})
+        sys.path.remove(str(folder))
+        sys.dont_write_bytecode = wrote_bytecode
+
+
+def _import_root(module: ModuleType) -> Path:
+    file = Path(str(module.__file__)).resolve()
+    depth = module.__name__.count(".") + (file.name == "__init__.py")
+    return file.parents[min(depth, len(file.parents) - 1)]
+
+
+def _built_in(name: str) -> LoadedStudy:
+    known = importlib.metadata.entry_points(group=ENTRY_POINTS)
+    if name not in known.names:
+        raise InputError(
+            f"study = '{name}' is not known. {suggest(name, sorted(known.names))} "
+            'For a function of your own, write "file.py:function".'
+        )
+    study = _as_study(known[name].load())
+    return LoadedStudy(study, name, None, {}, pack(study, [], None))
+
+
+def _import(source: str, folder: Path) -> ModuleType:
+    file = folder / source
+    if source.endswith(".py") and not file.is_file():
+        raise InputError(
+            f"The study's file {file} does not exist. Its path starts at the experiment's folder."
+        )
+    try:
+        if not source.endswith(".py"):
+            return importlib.import_module(source)
+        shadows_a_library = file.stem in sys.modules and not is_local(sys.modules[file.stem])
+        name = f"{file.stem}_study" if shadows_a_library else file.stem
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec is not None
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        note = Note.of(error)
+        place = note.traceback.rpartition("  File ")[2].partition("\n")[0]
+        where = f" ({place})" if ".py" in place else ""
+        raise InputError(f"Importing the study from {source} failed{where}: {note.error}") from None
+    return module
+
+
+def _as_study(found: Any) -> Study:
+    if isinstance(found, type) and issubclass(found, Study):
+        return found()
+    if isinstance(found, Study):
+        return found
+    if not callable(found):
+        raise InputError(f"study = {found!r:.60} is not valid: give a function, or the name of a study.")
+    return FunctionStudy(found)
+
+
+def _users_study(found: Any, name: str, folder: Path | None) -> LoadedStudy:
+    study = _as_study(found)
+    home = getattr(getattr(found, "func", found), "__module__", None) or ""
+    fingerprint = Fingerprint(package="" if home.startswith("mcengine.") else home.partition(".")[0])
+    if isinstance(study, FunctionStudy):
+        fingerprint.add("study", study.function)
+        if study.declared.per_cell is not None:
+            fingerprint.add("per_cell", study.declared.per_cell)
+    else:
+        fingerprint.add("study", study)
+    parcel = pack(study, list(fingerprint.modules.values()), folder)
+    return LoadedStudy(study, name, folder, fingerprint.items, parcel)

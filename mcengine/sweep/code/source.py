@@ -1,0 +1,110 @@
+"""The text of users' functions, free of comments, layout and anything that might be a secret."""
+
+import ast
+import functools
+import hashlib
+import linecache
+import re
+import site
+import sys
+import sysconfig
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+def digest(data: Any) -> str:
+    return hashlib.blake2b(data, digest_size=8).hexdigest()
+
+
+def masked(text: str | bytes) -> str:
+    """Text may be a path or a password, so only its digest reaches the store."""
+    return f"<text {digest(text if isinstance(text, bytes) else text.encode(errors='replace'))}>"
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    paths = sysconfig.get_paths()
+    folders = [paths["stdlib"], paths["purelib"], paths["platlib"], *site.getsitepackages()]
+    return tuple(
+        f"{Path(f).resolve()}/"
+        for f in (*folders, site.getusersitepackages(), str(Path(__file__).parents[2]))
+    )
+
+
+def is_local(module: ModuleType | None) -> bool:
+    """Whether a module is the user's own, rather than part of Python or an installed package."""
+    if module is None or module.__name__ == "__main__":
+        return True
+    file = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
+    return file is not None and is_local_file(file)
+
+
+@functools.cache
+def is_local_file(file: str) -> bool:
+    path = Path(file).resolve()
+    is_python = path.suffix == ".py" or path.is_dir()
+    return is_python and not f"{path}/".startswith(_library_folders()) and "site-packages" not in path.parts
+
+
+def function_text(code: CodeType) -> str:
+    """Normalised source, or a digest of the bytecode where there is no source."""
+    linecache.checkcache(code.co_filename)
+    found = _definitions("".join(linecache.getlines(code.co_filename))).get(
+        (code.co_name, code.co_firstlineno)
+    )
+    return "\n".join(found) if found else f"<bytecode {_bytecode_digest(code)}>"
+
+
+@functools.lru_cache(maxsize=32)
+def _definitions(source: str) -> dict[tuple[str, int], list[str]]:
+    try:
+        tree = ast.parse(source)
+    except SyntaxError:
+        return {}
+    nodes = [(_first_line(node), node) for node in ast.walk(tree) if isinstance(node, _Definition)]
+    _Normaliser().visit(tree)
+    found: dict[tuple[str, int], list[str]] = {}
+    for line, node in nodes:  # outer ones first, while those inside still have their decorators
+        found.setdefault((getattr(node, "name", "<lambda>"), line), []).append(_unparse(node))
+    return found
+
+
+def _first_line(node: _Definition) -> int:
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def _unparse(node: _Definition) -> str:
+    if not isinstance(node, ast.Lambda):
+        node.decorator_list = []  # what decorators do is followed by value
+    # Python 3.12 changed which quotes f-strings are written with.
+    return re.sub('"+', "'", ast.unparse(node))
+
+
+class _Normaliser(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_Constant(self, node: ast.Constant) -> Any:
+        return ast.Constant(masked(node.value)) if isinstance(node.value, str | bytes) else node
+
+    def visit_Dict(self, node: ast.Dict) -> Any:
+        """Keys that are plain names stay readable, since they name the outputs."""
+        node.keys = [
+            key if key is None or str(getattr(key, "value", "")).isidentifier() else self.visit(key)
+            for key in node.keys
+        ]
+        node.values = [self.visit(value) for value in node.values]
+        return node
+
+
+def _bytecode_digest(code: CodeType) -> str:
+    constants = [
+        _bytecode_digest(value)
+        if isinstance(value, CodeType)
+        else repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)
+        for value in code.co_consts
+    ]
+    return digest(repr((sys.version_info[:2], code.co_code, code.co_names, constants)).encode())

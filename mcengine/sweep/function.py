@@ -1,0 +1,208 @@
+"""A plain function as a study."""
+
+import functools
+import inspect
+import warnings
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mcengine.errors import InputError, suggest
+from mcengine.streams import Streams
+from mcengine.sweep.collect import as_columns, is_flat, snapshot
+from mcengine.sweep.notes import Note, describe
+from mcengine.sweep.spec.values import Value, scalar
+from mcengine.sweep.study import Cell, OutputError, Outputs, Parameters, Rows, Shared, Study
+from mcengine.validation import Floats, whole_number
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+MAX_BLOCK = 10_000_000
+_PURPOSE = "data"
+_FLOAT_ANNOTATIONS = (float, "float", float | None, "float | None")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    shared: tuple[str, ...] = ()
+    dims: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    labels: dict[str, tuple[Value, ...]] = field(default_factory=dict)
+    per_cell: Callable[..., Any] | None = None
+    block: int | None = None
+    unrepeatable: tuple[str, ...] = ()
+
+
+def study(
+    *,
+    shared: str | Sequence[str] = (),
+    dims: Mapping[str, str | Sequence[str]] | None = None,
+    labels: Mapping[str, Sequence[Any]] | None = None,
+    per_cell: Callable[..., Any] | None = None,
+    block: int | None = None,
+    unrepeatable: str | Sequence[str] = (),
+) -> Callable[[F], F]:
+    """Say more about a function that runs as a study. It can still be called as before.
+
+    Parameters
+    ----------
+    shared
+        Parameters whose values all arrive at once, as an array, to be evaluated on the same draws.
+    dims
+        The dimensions of array outputs, by output. The default is all the shared axes, in order.
+    labels
+        The coordinates of dimensions that are not shared axes.
+    per_cell
+        A function of any of the parameters that returns a dict of values to store once for each cell.
+    block
+        Marks the function as vectorised: it takes `size`, which is `block`, and returns that many rows.
+    unrepeatable
+        Outputs, such as timings, that the same draws do not give again.
+    """
+    declaration = Declaration(
+        _names(shared),
+        {output: _names(names) for output, names in (dims or {}).items()},
+        {dim: tuple(scalar(dim, label) for label in values) for dim, values in (labels or {}).items()},
+        per_cell,
+        None if block is None else whole_number("block", block, 1, MAX_BLOCK),
+        _names(unrepeatable),
+    )
+
+    def declare(function: F) -> F:
+        function.mcengine_declaration = declaration  # type: ignore[attr-defined]
+        return function
+
+    return declare
+
+
+def _names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+class FunctionStudy(Study):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        inner = function.func if isinstance(function, functools.partial) else function
+        declared: Declaration = getattr(inner, "mcengine_declaration", Declaration())
+        self.declared = declared
+        self.block, self.labels, self.unrepeatable = (
+            declared.block or 1,
+            declared.labels,
+            declared.unrepeatable,
+        )
+        self._defaults, self._takes_anything = _keywords(function)
+        self._floats = {
+            name
+            for name, parameter in inspect.signature(function).parameters.items()
+            if parameter.annotation in _FLOAT_ANNOTATIONS
+        }
+        self._supplied = ["rng", "size"] if declared.block else ["rng"]
+        for name in (*self._supplied, *declared.shared):
+            if name not in self._defaults:
+                raise InputError(
+                    f"The study must take an argument called '{name}'. "
+                    f"It takes: {', '.join(self._defaults) or 'nothing'}."
+                )
+        self.shared = {name: self._defaults[name] for name in declared.shared}
+        self._taken = {k: v for k, v in self._defaults.items() if k not in (*self._supplied, *self.shared)}
+
+    def parameters(self, given: Parameters) -> Mapping[str, Any]:
+        if not self._takes_anything:
+            return self._taken
+        return {name: None for name in given if name not in self._supplied} | self._taken
+
+    def cell(self, parameters: Parameters, shared: Shared) -> Cell:
+        return _FunctionCell(self, {**parameters, **shared})
+
+    def arguments(self, values: Parameters) -> dict[str, Any]:
+        return {name: self._argument(name, value) for name, value in values.items()}
+
+    def per_cell(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Mapping[str, Any]:
+        wanted, takes_anything = _keywords(function)
+        known = {k: v for k, v in self._defaults.items() if k not in self._supplied} | arguments
+        for name, default in wanted.items():
+            if name not in known and default is inspect.Parameter.empty:
+                raise OutputError(
+                    f"per_cell takes '{name}', which the study does not. {suggest(name, known)}"
+                )
+        result = function(**{k: v for k, v in known.items() if takes_anything or k in wanted})
+        if not isinstance(result, Mapping):
+            raise OutputError('per_cell must return a dict, such as {"truth": mu}.')
+        return result
+
+    def labelled(self, columns: dict[str, Floats]) -> Outputs:
+        """Name the dimensions that follow the replications."""
+        outputs = {}
+        for name, values in columns.items():
+            own = range(values.ndim - 1)
+            default = (self.declared.shared or tuple(f"{name}_dim_{i}" for i in own)) if own else ()
+            outputs[name] = (self.declared.dims.get(name, default), values)
+        return outputs
+
+    def _argument(self, name: str, value: Value) -> Any:
+        if isinstance(value, tuple):
+            array = np.array(value, float if name in self._floats else None)
+            array.flags.writeable = False  # every replication gets this same array
+            return array
+        return float(value) if name in self._floats and type(value) is int else value
+
+
+def _keywords(function: Callable[..., Any]) -> tuple[dict[str, Any], bool]:
+    """The defaults of the arguments that can be passed by name, and whether any other name can."""
+    parameters = inspect.signature(function).parameters.values()
+    named = {p.name: p.default for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    return named, any(p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+@dataclass
+class _FunctionCell(Cell):
+    study: FunctionStudy
+    values: Parameters
+
+    def prepare(self) -> Outputs:
+        if (function := self.study.declared.per_cell) is None:
+            return {}
+        result = self.study.per_cell(function, self.study.arguments(self.values))
+        outputs = self.study.labelled(as_columns([result]))
+        return {name: (dims, values[0]) for name, (dims, values) in outputs.items()}
+
+    def run(self, streams: Streams) -> Rows:
+        results, notes = _call_each(self._call(), streams)
+        return Rows(self._outputs(results), notes)
+
+    def replay(self, streams: Streams) -> Outputs:
+        return self._outputs([snapshot(self._call()(rng=rng)) for rng in streams.generators(_PURPOSE)])
+
+    def _call(self) -> Callable[..., Any]:
+        size = {"size": self.study.block} if self.study.declared.block else {}
+        return functools.partial(self.study.function, **self.study.arguments(self.values), **size)
+
+    def _outputs(self, results: list[Any]) -> Outputs:
+        return self.study.labelled(as_columns(results, self.study.declared.block))
+
+
+def _call_each(call: Callable[..., Any], streams: Streams) -> tuple[list[Any], dict[int, Note]]:
+    results: list[Any] = []
+    notes: dict[int, Note] = {}
+    keep: Callable[[Any], Any] | None = None
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always")
+        for rng in streams.generators(_PURPOSE):
+            try:
+                result = call(rng=rng)
+            except (Exception, SystemExit) as error:
+                notes[len(results)] = Note.of(error)
+                results.append({})
+            else:
+                # The function may fill the same dict or array again in its next call.
+                if keep is None:
+                    keep = dict if is_flat(result) else snapshot
+                results.append(keep(result) if type(result) is dict else snapshot(result))
+            if raised:
+                counts = Counter(describe(warning.message) for warning in raised)  # type: ignore[arg-type]
+                row = len(results) - 1
+                notes[row] = replace(notes.get(row, Note()), warnings=tuple(counts.items()))
+                raised.clear()
+    return results, notes

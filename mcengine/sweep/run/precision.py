@@ -1,0 +1,61 @@
+"""Stopping each cell at the first fixed checkpoint at which its results are precise enough."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcengine.sweep.store.files import Files
+from mcengine.sweep.store.layout import Status
+from mcengine.sweep.store.record import Record
+from mcengine.sweep.store.writer import Writer
+from mcengine.validation import Floats
+
+ErrorOf: TypeAlias = Callable[["Any", str], Floats]
+"""From a Dataset and a name to the largest Monte Carlo error in each cell."""
+
+
+def checkpoints(at_least: int, cap: int) -> Iterator[int]:
+    """Each is a fifth beyond the last, so a cell runs at most that much longer than it needs."""
+    while at_least < cap:
+        yield at_least
+        at_least += -(-at_least // 5)
+
+
+class Rounds:
+    """Decisions rest on stored values alone, so a resumed run comes to the same ones."""
+
+    def __init__(self, record: Record, error_of: ErrorOf) -> None:
+        self._record, self._error_of = record, error_of
+        self._limits = [record.asked(request) * request.replications for request in record.requests]
+        self._checkpoints = [
+            set(checkpoints(int(one.precision["at_least"]), one.replications)) if one.precision else set()
+            for one in record.requests
+        ]
+
+    def stops(self) -> list[int]:
+        return sorted({self._record.replications}.union(*self._checkpoints))
+
+    def decide(self, store: Writer, stop: int, waiting: NDArray[np.bool_]) -> None:
+        """With all replications before `stop` finished, give up those that precise cells do not need."""
+        for request, limits, stops in zip(
+            self._record.requests, self._limits, self._checkpoints, strict=True
+        ):
+            undecided = waiting & (limits > stop)
+            if request.precision and stop in stops and undecided.any() and store.record.variables:
+                errors = self._errors(store.files, stop, undecided, request.precision["of"])
+                # The margin keeps the order of summation from deciding an exact tie.
+                limits[undecided & (errors <= request.precision["mcse"] * (1 + 1e-9))] = stop
+        store.relabel(Status.PENDING, Status.NOT_WANTED, start=np.max(self._limits, axis=0))
+
+    def _errors(self, files: Files, stop: int, chosen: NDArray[np.bool_], name: str) -> Floats:
+        from mcengine.sweep.store.dataset import open_dataset  # xarray is slow to import
+
+        rectangle = self._record.rectangle
+        indices = np.nonzero(chosen.reshape(rectangle.shape)) if rectangle.shape else ()
+        box = {axis: slice(i.min(), i.max() + 1) for axis, i in zip(rectangle.axes, indices, strict=True)}
+        errors = np.full(rectangle.shape, np.inf)
+        ds = open_dataset(files, sort=False).isel(box | {"replication": slice(stop)})
+        errors[tuple(box.values())] = self._error_of(ds, name)
+        return errors.ravel()

@@ -1,0 +1,52 @@
+"""Putting a run's results into the store, and noticing when it is no use going on."""
+
+import time
+
+from mcengine.errors import SweepError
+from mcengine.sweep.run.events import Listener, Progress
+from mcengine.sweep.store.writer import Writer
+from mcengine.sweep.work.batch import Piece
+
+HOPELESS_AFTER = 100
+_FLUSH_SECONDS = (1.0, 4.0)
+
+
+class Recorder:
+    def __init__(self, store: Writer, listen: Listener, fail_fast: bool, is_first_try: bool) -> None:
+        self._store, self._listen, self._fail_fast = store, listen, fail_fast
+        self.finished = self.failed = self.total = 0
+        self._is_first_try = is_first_try
+        self._flush_at = time.monotonic() + _FLUSH_SECONDS[0]
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the study has yet to succeed once."""
+        return self._is_first_try and self.finished == self.failed
+
+    def expect(self, remaining: int) -> None:
+        self.total = self.finished + remaining
+        self.record([])
+
+    def record(self, pieces: list[Piece]) -> None:
+        for piece in pieces:
+            failures = piece.failures()
+            self._store.add(piece)
+            self.finished += piece.stop - piece.start
+            self.failed += len(failures)
+            if failures and self._fail_fast:
+                raise SweepError(f"Stopped at the first failure. {self._describe(piece)}")
+            if self.is_in_doubt and self.failed >= HOPELESS_AFTER and self.finished < self.total:
+                raise SweepError(
+                    f"Stopped early, because all of the first {self.failed:,} replications failed. "
+                    + self._describe(piece)
+                )
+        self._listen(Progress(self.finished, self.failed, self.total))
+        if (began := time.monotonic()) > self._flush_at:
+            self._store.flush()
+            shortest, longest = _FLUSH_SECONDS
+            self._flush_at = began + min(max(50 * (time.monotonic() - began), shortest), longest)
+
+    def _describe(self, piece: Piece) -> str:
+        replication = min(piece.failures())
+        note, cell = piece.notes[replication], self._store.record.rectangle.describe(piece.position)
+        return f"Replication {replication} at {cell}:\n{note.traceback}{note.error}"

@@ -1,0 +1,1 @@
+"""What the user asks for: an experiment, its grid and its cells."""

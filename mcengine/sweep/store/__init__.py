@@ -1,0 +1,1 @@
+"""The Zarr store: one writer, data first and `status` after."""

@@ -1,0 +1,159 @@
+"""The bytes of a store: atomic and durable writes, and one writer at a time."""
+
+import contextlib
+import glob
+import os
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import filelock
+
+from mcengine.errors import InputError, SweepError
+
+Location: TypeAlias = str | os.PathLike[str]
+
+PRIVATE = "_mcengine"
+"""The subgroup that holds the engine's own records."""
+
+
+class Files(ABC):
+    """Keys and their bytes. A write is atomic, and durable once it returns."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @abstractmethod
+    def read(self, key: str) -> bytes | None: ...
+
+    @abstractmethod
+    def write(self, key: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    def is_vacant(self) -> bool:
+        """Whether a store can be created here without harm to anything."""
+
+    @abstractmethod
+    def creating(self) -> contextlib.AbstractContextManager["Files"]:
+        """Where to write a new store. It appears whole or not at all, and is locked afterwards."""
+
+    @abstractmethod
+    def lock(self) -> None:
+        """Become the only writer, or refuse."""
+
+    @abstractmethod
+    def check_lock(self) -> None:
+        """Make sure, before writing, that this is still the only writer."""
+
+    @abstractmethod
+    def unlock(self) -> None: ...
+
+    @abstractmethod
+    def discard(self) -> None:
+        """Remove a store that this writer has just created and that holds no result."""
+
+    @abstractmethod
+    def for_xarray(self) -> Any: ...
+
+    def busy(self) -> InputError:
+        return InputError(
+            f"Another run is writing to {self.name}. Wait for it or stop it, or choose another store."
+        )
+
+
+class LocalFiles(Files):
+    def __init__(self, path: Location) -> None:
+        super().__init__(str(path))
+        self.path = Path(path).expanduser().resolve()
+        self._scratch = self.path / PRIVATE / "scratch"
+        self._lock = filelock.FileLock(self.path / PRIVATE / "lock", thread_local=False)
+        self._token: bytes | None = None
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            return (self.path / key).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, key: str, data: bytes) -> None:
+        target = self.path / key
+        for folder in (self._scratch.parent, target.parent):
+            if not folder.is_dir():
+                folder.mkdir(parents=True)
+                _sync(folder.parent)
+        try:
+            with self._scratch.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError:
+            self._scratch.unlink(missing_ok=True)
+            raise
+        self._scratch.replace(target)
+        _sync(target.parent)
+
+    def is_vacant(self) -> bool:
+        return not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir()))
+
+    @contextlib.contextmanager
+    def creating(self) -> Iterator[Files]:
+        prefix = f".{self.path.name}.creating-"
+        draft = self.path.with_name(prefix + uuid.uuid4().hex)
+        try:
+            draft.mkdir(parents=True)
+            yield LocalFiles(draft)
+            draft.rename(self.path)
+        except OSError as error:
+            shutil.rmtree(draft, ignore_errors=True)
+            if self.read("zarr.json") is not None:
+                raise self.busy() from None
+            raise InputError(f"Cannot create {self.name}: {error.strerror}. Choose another place.") from None
+        _sync(self.path.parent)
+        self.lock()
+        for abandoned in self.path.parent.glob(glob.escape(prefix) + "[0-9a-f]" * 32):
+            shutil.rmtree(abandoned, ignore_errors=True)
+
+    def lock(self) -> None:
+        try:
+            self._lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise self.busy() from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.name}: {error.strerror}.") from None
+
+    def check_lock(self) -> None:
+        # Some network file systems grant the lock twice. Then the later writer wins, and the earlier stops.
+        key = f"{PRIVATE}/owner"
+        if self._token is None:
+            self._token = uuid.uuid4().hex.encode()
+            self.write(key, self._token)
+        elif self.read(key) != self._token:
+            raise SweepError(
+                f"{self.name} was moved, deleted or taken over by another run, so this one stops."
+            )
+
+    def unlock(self) -> None:
+        self._lock.release()
+
+    def discard(self) -> None:
+        shutil.rmtree(self.path)
+
+    def for_xarray(self) -> str:
+        return str(self.path)
+
+
+def files_at(location: Location) -> Files:
+    if "://" in str(location):
+        raise InputError(f"The store {location} is a URL. Give a folder's path.")
+    return LocalFiles(location)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,141 @@
+"""The resolved experiment that a store keeps in its attributes."""
+
+import functools
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcengine.sweep.spec import where
+from mcengine.sweep.spec.cells import Rectangle
+from mcengine.sweep.spec.grid import Grid
+from mcengine.sweep.spec.values import Value
+from mcengine.sweep.study import Shared
+from mcengine.validation import Ints
+
+
+@dataclass(frozen=True)
+class StudyRecord:
+    name: str
+    version: str
+    block: int
+    shared: list[str]
+    folder: str | None
+    """From the store to the study's file, where that path gives nothing private away."""
+    code: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What one experiment asked for. The store wants the union of its requests."""
+
+    axes: dict[str, list[Value]]
+    replications: int
+    where: str | None = None
+    precision: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Variable:
+    dims: list[str]
+    """Its own dimensions, after those of the cells and the replications."""
+    per_cell: bool
+
+
+@dataclass(frozen=True)
+class Record:
+    study: StudyRecord
+    seed: int
+    same_data: list[str]
+    grid: Grid
+    requests: list[Request]
+    variables: dict[str, Variable] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+    """The lengths of the outputs' dimensions that are not axes."""
+    labels: dict[str, list[Value]] = field(default_factory=dict)
+    accepted_changes: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields = json.loads(text)
+        fields["study"], fields["grid"] = StudyRecord(**fields["study"]), Grid.parse(fields["grid"])
+        fields["requests"] = [Request(**request) for request in fields["requests"]]
+        fields["variables"] = {name: Variable(**entry) for name, entry in fields["variables"].items()}
+        return cls(**fields)
+
+    def to_json(self) -> str:
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return json.dumps(fields | {"grid": self.grid.to_table()}, default=vars, ensure_ascii=False)
+
+    @functools.cached_property
+    def rectangle(self) -> Rectangle:
+        return Rectangle({k: v for k, v in self.grid.axes.items() if k not in self.study.shared})
+
+    @functools.cached_property
+    def shared(self) -> Shared:
+        return self.grid.values_of(self.study.shared)
+
+    @functools.cached_property
+    def replications(self) -> int:
+        return max(request.replications for request in self.requests)
+
+    def own_shape(self, variable: Variable) -> tuple[int, ...]:
+        return tuple(self.sizes.get(dim) or len(self.shared[dim]) for dim in variable.dims)
+
+    def row_bytes(self) -> int:
+        """What one replication takes, uncompressed."""
+        sizes = (math.prod(self.own_shape(one)) for one in self.variables.values() if not one.per_cell)
+        return 1 + 8 * sum(sizes)
+
+    def coordinates(self) -> dict[str, tuple[tuple[str, ...], NDArray[Any]]]:
+        """Every axis, constant, case value and label, with its dimension."""
+        grid = self.grid
+        found: dict[str, Any] = {
+            name: ((), _plain([value]).reshape(())) for name, value in grid.constants.items()
+        }
+        found |= {
+            key: ((axis,), column(grid.along_cases(key, axis))) for key, axis in grid.case_axis_of().items()
+        }
+        return found | {
+            name: ((name,), _plain(list(values))) for name, values in (grid.axes | self.labels).items()
+        }
+
+    def asked(self, request: Request) -> NDArray[np.bool_]:
+        """Which cells a request covers, by position."""
+        positions = self.rectangle.positions(request.axes)
+        if request.where is not None:
+            meets = where.evaluate(request.where, self._columns(request))
+            positions = positions[np.broadcast_to(meets, positions.shape)]
+        asked = np.zeros(self.rectangle.size, bool)
+        asked[positions] = True
+        return asked
+
+    def wanted(self) -> Ints:
+        """The most replications that any request asks of each cell."""
+        return functools.reduce(np.maximum, (self.asked(one) * one.replications for one in self.requests))
+
+    def _columns(self, request: Request) -> dict[str, NDArray[Any]]:
+        axes = self.rectangle.axes
+        picks = (Rectangle({name: values}).positions(request.axes) for name, values in axes.items())
+        mesh = dict(zip(axes, np.ix_(*picks), strict=True))
+        return {
+            name: (values[mesh[dims[0]]] if dims else values).astype(str if values.dtype == object else float)
+            for name, (dims, values) in self.coordinates().items()
+            if name not in self.study.shared and set(dims) <= set(axes)
+        }
+
+
+def column(values: list[Any]) -> NDArray[Any]:
+    """Numbers are always floats, so that an axis of whole numbers can gain 0.5. Vectors are JSON text."""
+    if any(isinstance(value, str | tuple) for value in values):
+        texts = [v if isinstance(v, str) else "" if v is None else json.dumps(v) for v in values]
+        return np.array(texts, object)
+    return np.array(values, float)
+
+
+def _plain(values: list[Any]) -> NDArray[Any]:
+    """Values that have no gaps, which a boolean could not hold."""
+    return np.array(values) if isinstance(values[0], bool) else column(values)

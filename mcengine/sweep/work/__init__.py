@@ -1,0 +1,1 @@
+"""Batches of replications, and the places where they run."""

@@ -1,0 +1,50 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+from sweeps import ROOT
+
+MAY_IMPORT = {
+    "npi": set(),
+    "designs": set(),
+    "sweep": set(),
+    "analysis": set(),
+    "studies": {"npi", "designs", "sweep"},
+}
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_imports_run_one_way(package):
+    nodes = (
+        node
+        for file in (ROOT / "mcengine" / package).rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+    )
+    imported = {
+        node.module.split(".")[1]
+        for node in nodes
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("mcengine.")
+    }
+    assert imported & {*MAY_IMPORT, "cli", "api"} <= MAY_IMPORT[package] | {package}
+
+
+def test_the_command_line_starts_without_the_heavy_libraries():
+    code = "import sys, mcengine.cli; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "typer" in loaded
+    assert not {"numpy", "dask", "xarray", "numba", "pydantic"} & set(loaded)
+
+
+def test_kernels_compile_once():
+    code = (
+        "from mcengine import npi; from mcengine.npi import resampling; npi.bootstrap([1, 2], 1)\n"
+        "print(sum(resampling._bin_resamples.stats.cache_misses.values()))"
+    )
+    for _ in range(2):
+        misses = subprocess.run(
+            [sys.executable, "-c", code], capture_output=True, text=True, check=True
+        ).stdout
+    assert misses == "0\n"
