@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mcengine.analysis import stopping
 from mcengine.errors import InputError
 from mcengine.progress import display
 from mcengine.sweep.run import debugging
@@ -17,7 +18,6 @@ from mcengine.sweep.spec.experiment import Experiment
 from mcengine.sweep.store import health, summary
 from mcengine.sweep.store.files import Location, files_at
 from mcengine.sweep.store.reader import Reader
-from mcengine.validation import Floats
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -154,13 +154,7 @@ def replayer(
 
 def finish(sweep: Sweep, progress: bool | None) -> int:
     with display(progress) as listener:
-        return execute(sweep, listener, _stopping_error)
-
-
-def _stopping_error(ds: "xr.Dataset", name: str) -> Floats:
-    from mcengine.analysis.stopping import stopping_error
-
-    return stopping_error(ds, name)
+        return execute(sweep, listener, stopping)
 
 
 def _run_and_open(sweep: Sweep, progress: bool | None) -> "xr.Dataset":

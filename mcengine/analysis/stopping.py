@@ -1,28 +1,35 @@
 """The Monte Carlo error by which `precision` stops a cell."""
 
-import numpy as np
-import xarray as xr
+from typing import TYPE_CHECKING, Any
 
-from mcengine.analysis.means import computed
-from mcengine.analysis.selection import finished
+import numpy as np
+
 from mcengine.errors import InputError, suggest
 from mcengine.validation import Floats
 
+if TYPE_CHECKING:
+    import xarray as xr
 
-def stopping_error(ds: xr.Dataset, name: str) -> Floats:
-    """Each cell's largest error of the mean of `name`, over its shared axes, and never too hopeful.
+
+def check(rule: dict[str, Any], variables: list[str]) -> None:
+    if (name := rule["of"]) not in variables:
+        raise InputError(
+            f"precision is of '{name}', which the study does not return. {suggest(name, variables)}"
+        )
+
+
+def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:
+    """Each cell's largest error of a mean, over its shared axes, and never too hopeful.
 
     A run of equal values is not precision. So, as in Agresti and Coull's interval for a share, two imagined
     values join each end of the range. Where all values are equal they lie 1, or the value's size, away.
     """
-    choices = [
-        key for key, values in ds.data_vars.items() if "replication" in values.dims and key != "status"
-    ]
-    if name not in choices:
-        raise InputError(
-            f"precision is of '{name}', which the study does not return. {suggest(name, choices)}"
-        )
-    values = finished(ds, name)
+    import xarray as xr  # slow, and most runs need none of this
+
+    from mcengine.analysis.means import computed
+    from mcengine.analysis.selection import finished
+
+    values = finished(ds, rule["of"])
     moments = ("count", "mean", "var", "min", "max")
     count, mean, var, low, high = computed(
         xr.Dataset({m: getattr(values, m)("replication") for m in moments})

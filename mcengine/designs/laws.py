@@ -64,7 +64,10 @@ class Distribution:
 
 def product_cdf(first: Distribution, second: Distribution, z: Floats) -> Floats:
     """P(first · second ≤ z), integrating over the factor that varies less, so the integrand is smooth."""
-    narrow, wide = sorted((first, second), key=lambda factor: -(factor.mean**2) / factor.var)
+    # A normal's distribution function is the cheapest, so a near tie leaves that factor outside.
+    narrow, wide = sorted(
+        (first, second), key=lambda f: -(f.mean**2) / f.var / (3 if f.family == "normal" else 1)
+    )
     values, weights = _quadrature(narrow)
     with np.errstate(over="ignore"):
         below = wide.cdf(z[:, None] / values)
@@ -74,7 +77,7 @@ def product_cdf(first: Distribution, second: Distribution, z: Floats) -> Floats:
 @functools.lru_cache(maxsize=256)
 def _quadrature(law: Distribution) -> tuple[Floats, Floats]:
     """Values and weights that average over `law`, with each side of zero taken by itself."""
-    nodes, node_weights = _tanh_sinh(12 if law.var < law.mean**2 / 8 else 36)
+    nodes, node_weights = _tanh_sinh(12 if law.var < law.mean**2 / 3 else 36)
     negative = float(law.cdf(np.zeros(1))[0])
     sides = [(0.0, negative), (negative, 1.0)] if 1e-14 < negative < 1 - 1e-14 else [(0.0, 1.0)]
     shares = np.concatenate([low + (high - low) * nodes for low, high in sides])

@@ -79,9 +79,8 @@ def _place(pieces: Floats, appended: Floats, draw: np.uint64, slots: Any, positi
     """Cut one interval, and return the right piece, which starts at the new value."""
     slot = np.uint32(slots[draw])
     piece = load_pair(pieces, slot)
-    width = lanes.lane(piece, 1)
-    left = pair(width, width) * positions[draw]
-    right = piece + left * pair(1.0, -1.0)
-    store(pieces, slot, pair(lanes.lane(piece, 0), lanes.lane(left, 1)))
+    left = lanes.lane(piece * positions[draw], 1)
+    right = piece + pair(left, left) * pair(1.0, -1.0)
+    store(pieces, slot, pair(lanes.lane(piece, 0), left))
     store(appended, draw + draw, right)
     return right

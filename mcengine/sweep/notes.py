@@ -61,4 +61,4 @@ def private_names() -> tuple[str, ...]:
     names = [platform.node()]
     with contextlib.suppress(KeyError, OSError):  # containers often have no entry for their user
         names.append(getpass.getuser())
-    return tuple(name for name in names if len(name) > 2 and name != "root")  # "root" is a word of the trade
+    return tuple(name for name in names if len(name) > 1 and name != "root")  # "root" is a word of the trade

@@ -6,13 +6,14 @@ import importlib.abc
 import importlib.util
 import io
 import linecache
+import marshal
 import pickle
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -61,6 +62,8 @@ def pack(study: Study, modules: Iterable[ModuleType], folder: Path | None) -> Pa
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle drops the file's name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
         # Pickle saves a cached function by name, which a worker could not look up.
         if isinstance(value, functools._lru_cache_wrapper) and is_local(sys.modules.get(value.__module__)):
             return _Cached, (), (value.__wrapped__, value.cache_parameters())

@@ -14,7 +14,7 @@ from mcengine.sweep.work.tasks import batch_graph
 
 _BATCH_SECONDS = 0.5
 _SHORTEST_SECONDS = 0.02
-_BATCH_BYTES = 16 * 2**20
+_BATCH_BYTES = 8 * 2**20
 _POLL_SECONDS = 0.1
 
 

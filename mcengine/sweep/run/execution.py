@@ -15,7 +15,7 @@ from mcengine.sweep.run.copying import NONE, OldStore, best_matches, copy_finish
 from mcengine.sweep.run.driver import Driver
 from mcengine.sweep.run.events import Listener, Message
 from mcengine.sweep.run.plan import Plan
-from mcengine.sweep.run.precision import ErrorOf, Rounds
+from mcengine.sweep.run.precision import Judge, Rounds, check_rules
 from mcengine.sweep.run.recording import Recorder
 from mcengine.sweep.run.replays import check_replays
 from mcengine.sweep.run.resolution import Sweep
@@ -31,7 +31,7 @@ from mcengine.validation import Ints
 _CAUTIOUS_BATCH = 16
 
 
-def execute(sweep: Sweep, listen: Listener, error_of: ErrorOf) -> int:
+def execute(sweep: Sweep, listen: Listener, judge: Judge) -> int:
     """Compute everything that the store wants, and return how many replications that took."""
     with StopRequest() as stop, contextlib.ExitStack() as cleanup:
         cleanup.callback(sweep.files.unlock)
@@ -39,7 +39,7 @@ def execute(sweep: Sweep, listen: Listener, error_of: ErrorOf) -> int:
         driver = Driver(sweep.job, lambda: LocalPool(sweep.job, options.workers), stop, options.batch_seconds)
         cleanup.callback(driver.close)
         try:
-            return _Run(sweep, driver, stop, listen, error_of).to_end()
+            return _Run(sweep, driver, stop, listen, judge).to_end()
         except (Interrupted, SweepError) as error:
             raise type(error)(f"{error}\n{_how_to_go_on(sweep)}") from None
 
@@ -57,7 +57,7 @@ class _Run:
     driver: Driver
     stop: StopRequest
     listen: Listener
-    error_of: ErrorOf
+    judge: Judge
 
     def to_end(self) -> int:
         sweep = self.sweep
@@ -114,6 +114,7 @@ class _Run:
         for piece in check_replays(sweep, self.driver, store, counts[Status.DONE] > 0):
             record = with_outputs(record, piece, sweep.loaded.study.labels)
         has_new_outputs = len(record.variables) > len(old.variables)
+        check_rules(record, self.judge)
         if grows or has_new_outputs:
             self._try_new_cells(stored, record)
             widens = any(record.shared.get(name) != values for name, values in old.shared.items())
@@ -138,7 +139,7 @@ class _Run:
 
     def _compute(self, store: Writer) -> int:
         sweep, wanted = self.sweep, store.record.wanted()
-        rounds = Rounds(store.record, self.error_of)
+        rounds = Rounds(store.record, self.judge)
         store.relabel(Status.PENDING, Status.NOT_WANTED, start=wanted)
         counts = self._share_among_equals(store)
         recorder = Recorder(store, self.listen, sweep.options.fail_fast, not finished(counts).any())
@@ -152,9 +153,14 @@ class _Run:
             remaining = int(counts[Status.PENDING][leads].sum())
             recorder.expect(remaining)
             probes = plans.probes(store, leads, sweep.job.block, stop) if number == 0 else []
+            recorder.awaited = {position for position, _, _ in probes}
             stretches = itertools.chain(probes, plans.pending(store, leads, stop, probes))
             for pieces in self.driver.results(Plan(sweep.cells, stretches, remaining)):
+                was_in_doubt = recorder.is_in_doubt
                 recorder.record(pieces)
+                if was_in_doubt:
+                    check_rules(store.record, self.judge)
+                recorder.save_if_due()
                 self.driver.largest_batch = _CAUTIOUS_BATCH if recorder.is_in_doubt else np.inf
             counts = self._share_among_equals(store)
             if stop < store.record.replications:

@@ -1,7 +1,7 @@
 """Stopping each cell at the first fixed checkpoint at which its results are precise enough."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,22 @@ from mcengine.sweep.store.record import Record
 from mcengine.sweep.store.writer import Writer
 from mcengine.validation import Floats
 
-ErrorOf: TypeAlias = Callable[["Any", str], Floats]
-"""From a Dataset and a name to the largest Monte Carlo error in each cell."""
+
+class Judge(Protocol):
+    """The statistics behind `precision`, which the engine does not know."""
+
+    def check(self, rule: dict[str, Any], variables: list[str]) -> None:
+        """Refuse a rule that these variables cannot meet."""
+
+    def errors(self, ds: Any, rule: dict[str, Any]) -> Floats:
+        """The largest Monte Carlo error in each cell of a Dataset."""
+
+
+def check_rules(record: Record, judge: Judge) -> None:
+    variables = [name for name, variable in record.variables.items() if not variable.per_cell]
+    for request in record.requests:
+        if request.precision and variables:
+            judge.check(request.precision, variables)
 
 
 def checkpoints(at_least: int, cap: int) -> Iterator[int]:
@@ -26,8 +40,8 @@ def checkpoints(at_least: int, cap: int) -> Iterator[int]:
 class Rounds:
     """Decisions rest on stored values alone, so a resumed run comes to the same ones."""
 
-    def __init__(self, record: Record, error_of: ErrorOf) -> None:
-        self._record, self._error_of = record, error_of
+    def __init__(self, record: Record, judge: Judge) -> None:
+        self._record, self._judge = record, judge
         self._limits = [record.asked(request) * request.replications for request in record.requests]
         self._checkpoints = [
             set(checkpoints(int(one.precision["at_least"]), one.replications)) if one.precision else set()
@@ -39,17 +53,18 @@ class Rounds:
 
     def decide(self, store: Writer, stop: int, waiting: NDArray[np.bool_]) -> None:
         """With all replications before `stop` finished, give up those that precise cells do not need."""
+        check_rules(store.record, self._judge)
         for request, limits, stops in zip(
             self._record.requests, self._limits, self._checkpoints, strict=True
         ):
             undecided = waiting & (limits > stop)
-            if request.precision and stop in stops and undecided.any() and store.record.variables:
-                errors = self._errors(store.files, stop, undecided, request.precision["of"])
+            if request.precision and stop in stops and undecided.any() and store.record.row_bytes() > 1:
+                errors = self._errors(store.files, stop, undecided, request.precision)
                 # The margin keeps the order of summation from deciding an exact tie.
                 limits[undecided & (errors <= request.precision["mcse"] * (1 + 1e-9))] = stop
         store.relabel(Status.PENDING, Status.NOT_WANTED, start=np.max(self._limits, axis=0))
 
-    def _errors(self, files: Files, stop: int, chosen: NDArray[np.bool_], name: str) -> Floats:
+    def _errors(self, files: Files, stop: int, chosen: NDArray[np.bool_], rule: dict[str, Any]) -> Floats:
         from mcengine.sweep.store.dataset import open_dataset  # xarray is slow to import
 
         rectangle = self._record.rectangle
@@ -57,5 +72,5 @@ class Rounds:
         box = {axis: slice(i.min(), i.max() + 1) for axis, i in zip(rectangle.axes, indices, strict=True)}
         errors = np.full(rectangle.shape, np.inf)
         ds = open_dataset(files, sort=False).isel(box | {"replication": slice(stop)})
-        errors[tuple(box.values())] = self._error_of(ds, name)
+        errors[tuple(box.values())] = self._judge.errors(ds, rule)
         return errors.ravel()

@@ -16,6 +16,8 @@ class Recorder:
         self._store, self._listen, self._fail_fast = store, listen, fail_fast
         self.finished = self.failed = self.total = 0
         self._is_first_try = is_first_try
+        self.awaited: set[int] = set()
+        """Cells that must be heard from before the study counts as failing everywhere."""
         self._flush_at = time.monotonic() + _FLUSH_SECONDS[0]
 
     @property
@@ -30,17 +32,21 @@ class Recorder:
     def record(self, pieces: list[Piece]) -> None:
         for piece in pieces:
             failures = piece.failures()
+            if failures and self._fail_fast:
+                self._store.add(piece.before(min(failures) + 1))
+                raise SweepError(f"Stopped at the first failure. {self._describe(piece)}")
             self._store.add(piece)
             self.finished += piece.stop - piece.start
             self.failed += len(failures)
-            if failures and self._fail_fast:
-                raise SweepError(f"Stopped at the first failure. {self._describe(piece)}")
-            if self.is_in_doubt and self.failed >= HOPELESS_AFTER and self.finished < self.total:
+            self.awaited.discard(piece.position)
+            if self.is_in_doubt and not self.awaited and HOPELESS_AFTER <= self.failed < self.total:
                 raise SweepError(
                     f"Stopped early, because all of the first {self.failed:,} replications failed. "
                     + self._describe(piece)
                 )
         self._listen(Progress(self.finished, self.failed, self.total))
+
+    def save_if_due(self) -> None:
         if (began := time.monotonic()) > self._flush_at:
             self._store.flush()
             shortest, longest = _FLUSH_SECONDS

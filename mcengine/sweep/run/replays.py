@@ -73,7 +73,8 @@ def _mismatch(sweep: Sweep, store: Reader, fresh: Piece) -> str | None:
                 continue
             if was.shape != now.shape:
                 return f"'{name}' has another shape"
-            if differs(was, now) or (np.isnan(was) != np.isnan(now)).any():
+            # A cell's own values are NaN while a repair is under way.
+            if differs(was, now) or (lead and (np.isnan(was) != np.isnan(now)).any()):
                 first = np.argmin(np.isclose(was, now, rtol=1e-9, atol=0, equal_nan=True))
                 return f"'{name}' is {was[first]} in the store, and {now[first]} now"
     return None

@@ -28,8 +28,11 @@ _FILLS: dict[str, Any] = {"float64": math.nan, "string": "", "bool": False}
 
 class Damage(InputError):
     def __init__(self, store: str, key: str, fault: str) -> None:
-        super().__init__(f"In {store}, {key} {fault}. Run: mcengine verify {store} --repair")
-        self.key, self.fault = key, fault
+        super().__init__(store, key, fault)
+        self.store, self.key, self.fault = store, key, fault
+
+    def __str__(self) -> str:
+        return f"In {self.store}, {self.key} {self.fault}. Run: mcengine verify {self.store} --repair"
 
 
 @dataclass(frozen=True)
@@ -126,10 +129,10 @@ def chunk_shape(cells: tuple[int, ...], replications: int, entries: int, least_r
     if tuple(chunks) != cells:
         return (*chunks, rows)
     # Everything fits. Most of what is left goes to the replications, which grow most often.
-    for _ in range(2):
-        if cells and room >= 16:
-            chunks[chunks.index(min(chunks))] *= 2
-            room //= 2
+    widening = 1
+    while cells and room >= 16 and (widening < 4 or rows * room >= 16384):
+        chunks[chunks.index(min(chunks))] *= 2
+        room, widening = room // 2, widening * 2
     return (*chunks, rows * room)
 
 

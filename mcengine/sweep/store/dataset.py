@@ -1,31 +1,69 @@
-"""A store as an xarray Dataset."""
+"""A store as a lazy xarray Dataset. Unlike `xarray.open_zarr`, it notices a chunk that has gone missing."""
 
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
+from mcengine.sweep.store.arrays import Array, Damage, Key, extent
 from mcengine.sweep.store.files import Files
-from mcengine.sweep.store.layout import Layout
+from mcengine.sweep.store.layout import Layout, Status
+from mcengine.sweep.store.reader import Reader
 
 
 def open_dataset(files: Files, sort: bool = True) -> xr.Dataset:
     layout = Layout.read(files)
-    ds = xr.open_zarr(
-        files.for_xarray(), consolidated=True, drop_variables=["replication"], decode_timedelta=False
-    )
+    record = layout.record
+    coordinates: dict[str, Any] = {
+        name: (dims, _whole_if_possible(values), layout.arrays[name].attributes)
+        for name, (dims, values) in record.coordinates().items()
+    }
     # A range costs nothing, where the stored numbers of 10⁸ replications would fill the memory.
-    numbers = xr.indexes.PandasIndex(pd.RangeIndex(ds.sizes["replication"]), "replication")
-    ds = ds.assign_coords(xr.Coordinates.from_xindex(numbers))
-    for name in layout.record.coordinates():
-        coordinate = ds.variables[name].compute()
-        values = coordinate.values
-        if values.dtype.kind == "f" and (np.abs(values) <= 2**53).all() and (values == np.rint(values)).all():
-            coordinate = coordinate.copy(data=values.astype(np.int64))
-        elif values.dtype.kind in "OT":
-            coordinate = coordinate.copy(data=values.astype(object))
-        ds = ds.assign_coords({name: coordinate})
-    numeric = (name for name in layout.record.grid.axes if ds[name].dtype.kind in "if")
+    coordinates["replication"] = pd.RangeIndex(record.replications)
+    variables = {name: _lazy(files, layout, layout.arrays[name]) for name in (*record.variables, "status")}
+    ds = xr.Dataset(variables, coordinates, layout.attributes())
+    numeric = (name for name in record.grid.axes if ds[name].dtype.kind in "if")
     unsorted = [name for name in numeric if not ds.indexes[name].is_monotonic_increasing]
-    variables = {name: ds.variables[name] for name in (*layout.record.variables, "status")}
-    ds = xr.Dataset(variables, ds.coords, ds.attrs).drop_encoding()
     return ds.sortby(unsorted) if sort and unsorted else ds
+
+
+def _whole_if_possible(values: NDArray[Any]) -> NDArray[Any]:
+    is_whole = values.dtype.kind == "f" and ((np.abs(values) <= 2**53) & (values == np.rint(values))).all()
+    return values.astype(np.int64) if is_whole else values
+
+
+def _lazy(files: Files, layout: Layout, array: Array) -> xr.Variable:
+    values = da.map_blocks(
+        _ChunkSource(files, layout, array),
+        chunks=da.core.normalize_chunks(tuple(map(min, array.chunks, array.shape)), array.shape),
+        meta=np.empty((0,) * len(array.shape), array.dtype),
+        dtype=array.dtype,
+        name=f"{array.name}-{uuid.uuid4().hex}",
+    )
+    return xr.Variable(array.dims, values, array.attributes)
+
+
+@dataclass(frozen=True, eq=False)
+class _ChunkSource:
+    files: Files
+    layout: Layout
+    array: Array
+
+    def __call__(self, block_id: Key = ()) -> NDArray[Any]:
+        array, key = self.array, tuple(map(int, block_id))
+        values = array.read_chunk(self.files, key)
+        if values is None and (
+            array.name == "status" or Reader(self.files, self.layout).covers(array, key, Status.DONE)
+        ):
+            values = array.read_chunk(self.files, key)  # a run may have written both in the meantime
+            if values is None:
+                raise Damage(self.files.name, array.path(key), "is missing")
+        return array.blank(extent(array.region(key))) if values is None else values
+
+    def __dask_tokenize__(self) -> str:
+        return uuid.uuid4().hex

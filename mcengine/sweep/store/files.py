@@ -55,9 +55,6 @@ class Files(ABC):
     def discard(self) -> None:
         """Remove a store that this writer has just created and that holds no result."""
 
-    @abstractmethod
-    def for_xarray(self) -> Any: ...
-
     def busy(self) -> InputError:
         return InputError(
             f"Another run is writing to {self.name}. Wait for it or stop it, or choose another store."
@@ -141,8 +138,8 @@ class LocalFiles(Files):
     def discard(self) -> None:
         shutil.rmtree(self.path)
 
-    def for_xarray(self) -> str:
-        return str(self.path)
+    def __reduce__(self) -> Any:
+        return LocalFiles, (self.path,)
 
 
 def files_at(location: Location) -> Files:

@@ -28,18 +28,18 @@ def faults(store: Reader) -> list[Fault]:
     ]
     for array in (*layout.arrays.values(), layout.notes):
         found += _chunk_faults(store, array)
-    try:
-        known = len(store.note_table.notes)
-    except Damage as damage:
-        known = 1
-        found.append(Fault(TABLE, damage.fault))
+    highest = {}
     for key in layout.notes.chunk_keys():
         with contextlib.suppress(Damage):
-            numbers = layout.notes.read_chunk(store.files, key)
-            if numbers is not None and numbers.max() >= known:
-                found.append(
-                    Fault(layout.notes.path(key), "points to notes that are lost", layout.notes, key)
-                )
+            highest[key] = store.notes.peek(key).max()
+    try:
+        is_lost = max(highest.values(), default=0) >= len(store.note_table.notes)
+    except Damage:
+        is_lost = True
+    if is_lost:
+        found.append(Fault(TABLE, "is missing or wrong"))
+        noted = (key for key, number in highest.items() if number)
+        found += [Fault(layout.notes.path(key), "points to lost notes", layout.notes, key) for key in noted]
     return found
 
 

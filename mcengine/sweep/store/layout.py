@@ -99,6 +99,14 @@ class Layout:
         """Each replication's place in the table of failures and warnings; 0 for none."""
         return replace(self.arrays["status"], name=NOTES, dtype="uint32", attributes={})
 
+    def attributes(self) -> dict[str, Any]:
+        """Text, so that they also fit into NetCDF."""
+        return {
+            "mcengine_format": FORMAT,
+            "experiment": self.record.to_json(),
+            "versions": json.dumps(self.versions),
+        }
+
     def coordinate_chunks(self, old: Self | None = None) -> list[tuple[Array, Key]]:
         """The chunks of the coordinates, less the replication numbers that `old` already has."""
         numbers = self.arrays["replication"]
@@ -120,12 +128,8 @@ class Layout:
     def stale_metadata(self, files: Files) -> dict[str, bytes]:
         """The metadata files that are not as they should be. The root's, which commits, comes last."""
         arrays = {name: array.metadata() for name, array in self.arrays.items()}
-        attributes = {
-            "mcengine_format": FORMAT,
-            "experiment": self.record.to_json(),
-            "versions": json.dumps(self.versions),
-            "coordinates": " ".join(k for k, (dims, _) in self.record.coordinates().items() if dims != (k,)),
-        }
+        indirect = (name for name, (dims, _) in self.record.coordinates().items() if dims != (name,))
+        attributes = self.attributes() | {"coordinates": " ".join(indirect)}
         consolidated = {"kind": "inline", "must_understand": False, "metadata": arrays}
         documents = {f"{name}/zarr.json": metadata for name, metadata in arrays.items()} | {
             f"{PRIVATE}/zarr.json": _GROUP,

@@ -69,6 +69,11 @@ class Piece:
     def failures(self) -> list[int]:
         return [replication for replication, note in self.notes.items() if note.error]
 
+    def before(self, stop: int) -> "Piece":
+        outputs = {name: (dims, values[: stop - self.start]) for name, (dims, values) in self.outputs.items()}
+        notes = {replication: note for replication, note in self.notes.items() if replication < stop}
+        return replace(self, stop=stop, outputs=outputs, notes=notes)
+
 
 @dataclass
 class Outcome:
@@ -86,7 +91,7 @@ class Runner:
 
     def __init__(self, job: Job, study: Study, pulse: memoryview | None = None) -> None:
         self._job, self._study, self._pulse = job, study, pulse
-        self._cells: dict[int, _ReadyCell] = {}
+        self._cells: dict[bytes, _ReadyCell] = {}
         self._lock = threading.Lock()
 
     def run(self, batch: Batch) -> Outcome:
@@ -112,13 +117,14 @@ class Runner:
         return outcome
 
     def _ready(self, span: Span) -> "_ReadyCell":
+        key = span.point.key()  # not the position, which changes when the grid grows
         with self._lock:
-            if span.position not in self._cells:
+            if key not in self._cells:
                 if len(self._cells) >= _PREPARED_CELLS:
                     del self._cells[next(iter(self._cells))]
                 cell = self._study.cell(span.point.parameters, self._job.shared)
-                self._cells[span.position] = _ReadyCell(cell, self._job.block)
-            return self._cells[span.position]
+                self._cells[key] = _ReadyCell(cell, self._job.block)
+            return self._cells[key]
 
     def _evaluate(self, cell: "_ReadyCell", span: Span, rows: range) -> Iterator[Piece]:
         """An exception that escapes the study is traced to the rows that raise it."""
