@@ -6,14 +6,9 @@ from timing import CORES, best_time, command, print_table, sweep
 from mcengine import npi
 
 SECONDS = 32
-SURVEY = """
-design = "greenberg"
-p = 0.7
-var_x = 2.5
-mu_y = 4
-var_y = 1.578
-epsilon = { start = 0, stop = 3, num = 61 }
-"""
+COMMON = "p = 0.7\nvar_x = 2.5\nepsilon = { start = 0, stop = 3, num = 61 }\n"
+SURVEY = COMMON + 'design = "greenberg"\nmu_y = 4\nvar_y = 1.578\n'
+SCRAMBLED = COMMON + 'design = "optional_multiplicative"\nvar_s = 0.3\n'
 
 
 def kernel_seconds(n, n_b, n_o):
@@ -24,10 +19,10 @@ def kernel_seconds(n, n_b, n_o):
     return n_b * resample + n_o * ordering
 
 
-def efficiency(name, cells, n, n_b, n_o):
+def efficiency(name, survey, cells, n, n_b, n_o):
     cost = kernel_seconds(n, n_b, n_o)
     replications = round(SECONDS * CORES / cost / cells)
-    grid = f"{SURVEY}n = {n}\nn_b = {n_b}\nn_o = {n_o}\nmu_x = {{ start = 1, stop = 5, num = {cells} }}"
+    grid = f"{survey}n = {n}\nn_b = {n_b}\nn_o = {n_o}\nmu_x = {{ start = 1, stop = 5, num = {cells} }}"
     start_up = min(
         sweep("reproducibility", 1, f"{SURVEY}n = 5\nn_b = 1\nn_o = 1\nmu_x = 1")[0] for _ in range(3)
     )
@@ -49,7 +44,11 @@ def memory(replications, n_o):
 
 
 if __name__ == "__main__":
-    cases = [("one heavy cell", 1, 500, 10_000, 10_000), ("light cells", 4000, 100, 1000, 10_000)]
+    cases = [
+        ("one heavy cell", SURVEY, 1, 500, 10_000, 10_000),
+        ("light cells", SURVEY, 4000, 100, 1000, 10_000),
+        ("light cells, multiplicative", SCRAMBLED, 4000, 100, 1000, 1000),
+    ]
     header = ["sweep", "cells × replications", "seconds", "start-up", "of the kernels' rate", "MB"]
     print_table(header, (efficiency(*case) for case in cases))
     sizes = [(30_000, 100), (300_000, 100), (300_000, 1000), (2, 10**8)]

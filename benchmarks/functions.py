@@ -91,12 +91,18 @@ def rate(run, function, seeds):
     )
 
 
-def share_of_bare_loop(n):
-    rng, repeats = np.random.default_rng(1), max(20, 100_000 // n)
-    call = best_time(lambda: [trial(rng, n) and None for _ in range(repeats)], 2) / repeats
+def repeated(rng, n):
+    for _ in range(n - 1):
+        trial(rng, 200)
+    return trial(rng, 200)
+
+
+def share_of_bare_loop(study, n):
+    rng = np.random.default_rng(1)
+    call = best_time(lambda: [study(rng, n) and None for _ in range(200)], 2) / 200
     replications = int(10 * CORES / call)
-    start_up = min(seconds(run_mcengine, 2, [n]) for _ in range(3))
-    taken = seconds(run_mcengine, replications, [n]) - start_up
+    start_up = min(seconds(run_mcengine, 2, [n], study) for _ in range(3))
+    taken = seconds(run_mcengine, replications, [n], study) - start_up
     return [
         f"{call * 1e6:,.1f} µs",
         f"{replications:,}",
@@ -108,15 +114,15 @@ def share_of_bare_loop(n):
 def main():
     print_table(
         ["function", "replications", "seconds", "of a bare loop × cores"],
-        map(share_of_bare_loop, [200, 135_000]),
+        map(share_of_bare_loop, [trial, repeated], [200, 200]),
     )
     start_up = min(seconds(run_mcengine, 1) for _ in range(3))
     ours = len(SIZES) * 500_000 / (seconds(run_mcengine, 500_000) - start_up)
     peers = {
         "pipefunc": (run_pipefunc, 3000),
-        "xyzpy": (run_xyzpy, 5000),
         "joblib, with Memory": (run_joblib_resumably, 2000),
         "joblib, saving only at the end": (run_joblib, 50_000),
+        "xyzpy": (run_xyzpy, 5000),  # last, since it leaves joblib's pool unusable
     }
     print(f"\nmcengine: {ours:,.0f} replications a second, with one call and one stream for each.")
     print_table(

@@ -29,6 +29,7 @@ for _command in (
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # not every terminal has ±
     try:
         app(prog_name="mcengine")
     except (InputError, SweepError, OSError) as error:
