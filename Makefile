@@ -15,7 +15,8 @@ test: $(VENV)/installed
 	$(BIN)/python -m pytest -n 2
 
 test-slow: $(VENV)/installed
-	$(BIN)/python -m pytest -m slow
+	$(BIN)/python -m pip install --quiet --editable ".[test-slow]"
+	$(BIN)/python -m pytest -m slow -rs
 
 lint: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[lint]"

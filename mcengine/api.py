@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+_LOADED_BYTES = 256 * 2**20
+
 
 def run(
     experiment: Experiment | Location,
@@ -43,6 +45,13 @@ def run(
         Whether to show progress. By default, only in a terminal or a notebook.
     workers
         How many batches run at once on this machine. The default is one for each core.
+    client, scheduler, cluster
+        Run on a Dask client, on the scheduler at an address or in a scheduler file (with `tls_ca_file`,
+        `tls_cert` and `tls_key`), or on the batch system that a cluster file describes.
+    dashboard
+        Serve Dask's dashboard on the loopback interface.
+    wait, max_time
+        How long to go on without any worker, and in all. Times are seconds, or text such as "1h30m".
     fail_fast, retry_failed
         Stop at the first failure; run the failed replications again.
     time_limit
@@ -162,4 +171,7 @@ def _run_and_open(sweep: Sweep, progress: bool | None) -> "xr.Dataset":
     if failed := status(sweep.files.name).failed:
         message = f"{failed:,} replications failed, and are NaN. See mc.problems({sweep.files.name!r})."
         warnings.warn(message, RuntimeWarning, stacklevel=3)
-    return open(sweep.files.name)
+    ds = open(sweep.files.name)
+    # A client takes over lazy computations, though its workers may not see the store.
+    is_small = sweep.options.client is not None and ds.nbytes < _LOADED_BYTES
+    return ds.compute(scheduler="threads") if is_small else ds

@@ -33,7 +33,7 @@ def means(ds: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
 def computed(ds: xr.Dataset) -> xr.Dataset:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # a cell without values is NaN, and is counted
-        return ds.compute()
+        return ds.compute(scheduler="threads")  # a cluster's workers may not see the store
 
 
 def shortfall(summary: xr.Dataset, names: Sequence[str]) -> str:

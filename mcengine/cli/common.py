@@ -1,14 +1,13 @@
 """Arguments and output that several commands share."""
 
-import contextlib
 import json
 import math
-from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from mcengine.errors import InputError, SweepError
+from mcengine.errors import InputError
 
 Store = Annotated[str, typer.Argument(metavar="STORE", help="The store of a sweep.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -18,7 +17,6 @@ Selection = Annotated[
         "--sel", "--select", metavar="AXIS=VALUES", help="Keep these values, as in n=100,300. Repeatable."
     ),
 ]
-Workers = Annotated[int | None, typer.Option(help="Batches to run at once.  [default: one for each core]")]
 
 
 def names(arguments: list[str] | None) -> list[str]:
@@ -55,10 +53,7 @@ def _finite(data: Any) -> Any:
     return data
 
 
-@contextlib.contextmanager
-def interruptible() -> Iterator[None]:
-    """Typer would swallow an interruption's message, which says how to go on."""
-    try:
-        yield
-    except KeyboardInterrupt as interruption:
-        raise SweepError(str(interruption) or "Interrupted. Run the same command to go on.") from None
+def beside(store: str, suffix: str) -> Path:
+    """The default name of a file that is made from a store: next to it or, for a URL, here."""
+    path = Path(Path(store).name if "://" in store else store)
+    return (path if path.name not in ("", "..") else path.resolve()).with_suffix(suffix)

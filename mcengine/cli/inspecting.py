@@ -4,11 +4,12 @@ import shlex
 import traceback
 from collections import Counter
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from mcengine.cli.common import AsJson, Selection, Store, Workers, assignments, interruptible, print_json
+from mcengine.cli.common import AsJson, Selection, Store, assignments, print_json
+from mcengine.cli.run_options import with_run_options
 from mcengine.errors import InputError
 
 _SHOWN_PROBLEMS = 8
@@ -94,17 +95,17 @@ def replay(
     return None
 
 
+@with_run_options
 def verify(
     store: Store,
     repair: Annotated[bool, typer.Option("--repair", help="Recompute what damaged files held.")] = False,
-    workers: Workers = None,
     as_json: AsJson = False,
+    **options: Any,
 ) -> None:
     """Read every file of a store, and list those that are damaged or missing."""
-    with interruptible():
-        from mcengine import api
+    from mcengine import api
 
-        faults = api.verify(store, repair=repair, workers=workers, progress=True)
+    faults = api.verify(store, repair=repair, progress=True, **options)
     if as_json:
         print_json({"faults": faults, "repaired": repair})
     else:

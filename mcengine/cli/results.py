@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mcengine.cli.common import AsJson, Selection, Store, assignments, names, print_json
+from mcengine.cli.common import AsJson, Selection, Store, assignments, beside, names, print_json
 from mcengine.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def plot(
     from mcengine.analysis.curves import curves
 
     ds = _selected(store, selection)
-    output = output or Path(store).with_suffix(".png")
+    output = output or beside(store, ".png")
     if output.suffix.lower() not in _PICTURES:
         raise InputError(
             f"{output} is not a kind of picture that can be written. {suggest(output.suffix, _PICTURES)}"

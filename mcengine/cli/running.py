@@ -10,25 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mcengine.cli.common import AsJson, Store, Workers, interruptible, print_json
+from mcengine.cli.common import AsJson, Store, print_json
 from mcengine.cli.inspecting import print_problems
+from mcengine.cli.run_options import with_run_options
 from mcengine.errors import InputError
 
 if TYPE_CHECKING:
     from mcengine.sweep.run.resolution import Sweep
 
-FailFast = Annotated[bool, typer.Option("--fail-fast", help="Stop at the first replication that fails.")]
-RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Run the failed replications again.")]
-AcceptCodeChange = Annotated[
-    bool,
-    typer.Option("--accept-code-change", help="Go on with changed code, if replays give the stored values."),
-]
-TimeLimit = Annotated[
-    float | None, typer.Option(metavar="SECONDS", help="Mark a replication that takes longer as failed.")
-]
-BatchSeconds = Annotated[
-    float | None, typer.Option(metavar="SECONDS", help="The time that a batch aims at.  [default: 0.5]")
-]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Print cells, bytes and estimated time; write nothing.")
 ]
@@ -44,53 +33,32 @@ def init(file: Annotated[Path, typer.Argument(help="The file to write.")] = Path
     print(f"Wrote {file}. Next: mcengine run {shlex.quote(str(file))}")
 
 
+@with_run_options
 def run(
     file: Annotated[Path, typer.Argument(help="An experiment file.", show_default=False)],
     store: Annotated[
-        str | None, typer.Option(help="Where results go.  [default: results/<name>.zarr]")
+        str | None, typer.Option(help="A folder or URL.  [default: results/<name>.zarr]")
     ] = None,
     reuse: Annotated[
         list[str] | None,
         typer.Option(metavar="OLD", help="Take over matching cells from a store. Repeatable."),
     ] = None,
-    workers: Workers = None,
-    fail_fast: FailFast = False,
-    retry_failed: RetryFailed = False,
-    accept_code_change: AcceptCodeChange = False,
-    time_limit: TimeLimit = None,
-    batch_seconds: BatchSeconds = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
+    **options: Any,
 ) -> None:
     """Run an experiment. The same command again resumes or extends it."""
-    options = _options(locals())
-    with interruptible():
-        from mcengine import api
+    from mcengine import api
 
-        _carry_out(api.planned(file, store, **options), dry_run, as_json)
+    _carry_out(api.planned(file, store, reuse=reuse, **options), dry_run, as_json)
 
 
-def resume(
-    store: Store,
-    workers: Workers = None,
-    fail_fast: FailFast = False,
-    retry_failed: RetryFailed = False,
-    accept_code_change: AcceptCodeChange = False,
-    time_limit: TimeLimit = None,
-    batch_seconds: BatchSeconds = None,
-    dry_run: DryRun = False,
-    as_json: AsJson = False,
-) -> None:
+@with_run_options
+def resume(store: Store, dry_run: DryRun = False, as_json: AsJson = False, **options: Any) -> None:
     """Finish the sweep in a store, without its experiment file."""
-    options = _options(locals())
-    with interruptible():
-        from mcengine import api
+    from mcengine import api
 
-        _carry_out(api.stored(store, **options), dry_run, as_json)
-
-
-def _options(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {k: v for k, v in arguments.items() if k not in ("file", "store", "dry_run", "as_json")}
+    _carry_out(api.stored(store, **options), dry_run, as_json)
 
 
 def _carry_out(sweep: "Sweep", dry_run: bool, as_json: bool) -> None:

@@ -28,6 +28,7 @@ _VALUES_AT_ONCE = 2**16
 
 class Reproducibility(Study):
     version = "1"
+    libraries = ("numba", "scipy")
     releases_gil = True
     shared = MappingProxyType({"epsilon": REQUIRED, "n_b": None, "n_o": None})
     attributes = ATTRIBUTES | {

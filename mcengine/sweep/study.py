@@ -60,6 +60,8 @@ class Cell(ABC):
 class Study(ABC):
     version: str = ""
     """Changes whenever the numbers would."""
+    libraries: Sequence[str] = ()
+    """Packages besides NumPy whose versions workers must share with the driver."""
     releases_gil: bool = False
     block: int = 1
     """The replications that one stream gives."""

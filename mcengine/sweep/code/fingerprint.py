@@ -21,7 +21,8 @@ _CLASS_BOOKKEEPING = ("_abc_impl", "model_config", "model_fields", "model_comput
 
 
 class Fingerprint:
-    """`items` describes each thing reached, by name. `modules` are the user's own that hold them.
+    """`items` describes each thing reached, by name. `modules` are the user's own that hold them, and
+    `libraries` the installed packages that they use.
 
     `package` is the study's installed package, if any, whose code counts as the user's too.
     """
@@ -29,6 +30,7 @@ class Fingerprint:
     def __init__(self, package: str = "") -> None:
         self.items: dict[str, str] = {}
         self.modules: dict[str, ModuleType] = {}
+        self.libraries: set[str] = set()
         self._package = package
         self._seen: dict[int, tuple[Any, str]] = {}
 
@@ -141,7 +143,9 @@ class Fingerprint:
     def _is_own(self, module_name: str | None) -> bool:
         module = sys.modules.get(module_name or "")
         if not is_local(module):
-            return str(module_name).partition(".")[0] == self._package
+            top = str(module_name).partition(".")[0]
+            self.libraries.add(top)
+            return top == self._package
         if module is not None and module_name != "__main__":
             self.modules[module.__name__] = module
         return True
@@ -155,6 +159,8 @@ class Fingerprint:
                 places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
                 if top == self._package or any(place and is_local_file(place) for place in places):
                     yield from (importlib.import_module(top), importlib.import_module(name))
+                elif spec is not None:
+                    self.libraries.add(top)
 
 
 def imported_names(code: CodeType, package: str | None) -> Iterator[str]:

@@ -91,7 +91,7 @@ def _built_in(name: str) -> LoadedStudy:
             'For a function of your own, write "file.py:function".'
         )
     study = _as_study(known[name].load())
-    return LoadedStudy(study, name, None, {}, pack(study, [], None))
+    return LoadedStudy(study, name, None, {}, pack(study, Fingerprint(), None))
 
 
 def _import(source: str, folder: Path) -> ModuleType:
@@ -137,5 +137,5 @@ def _users_study(found: Any, name: str, folder: Path | None) -> LoadedStudy:
             fingerprint.add("per_cell", study.declared.per_cell)
     else:
         fingerprint.add("study", study)
-    parcel = pack(study, list(fingerprint.modules.values()), folder)
+    parcel = pack(study, fingerprint, folder)
     return LoadedStudy(study, name, folder, fingerprint.items, parcel)

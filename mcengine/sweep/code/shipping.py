@@ -19,7 +19,7 @@ from typing import Any
 import cloudpickle
 
 from mcengine.errors import InputError
-from mcengine.sweep.code.fingerprint import imported_names
+from mcengine.sweep.code.fingerprint import Fingerprint, imported_names
 from mcengine.sweep.code.source import is_local
 from mcengine.sweep.study import Study
 
@@ -31,6 +31,8 @@ class Parcel:
     sources: dict[str, tuple[str, str]]
     """File name and text of the user's modules, for imports that happen while the study runs."""
     folder: str | None
+    libraries: tuple[str, ...]
+    """The installed packages that the study's numbers depend on."""
 
     def open(self) -> Study:
         """Load the study. If there are sources, this changes how the process imports."""
@@ -43,7 +45,8 @@ class Parcel:
         return pickle.loads(self.pickled)
 
 
-def pack(study: Study, modules: Iterable[ModuleType], folder: Path | None) -> Parcel:
+def pack(study: Study, reach: Fingerprint, folder: Path | None) -> Parcel:
+    modules = list(reach.modules.values())
     by_value = [m for m in modules if m.__name__ not in cloudpickle.list_registry_pickle_by_value()]
     buffer = io.BytesIO()
     with contextlib.ExitStack() as registered:
@@ -57,7 +60,10 @@ def pack(study: Study, modules: Iterable[ModuleType], folder: Path | None) -> Pa
                 f"The study cannot be sent to workers: {error}. Create open files, locks and connections "
                 "inside the function."
             ) from None
-    return Parcel(buffer.getvalue(), _sources(modules), None if folder is None else str(folder))
+    libraries = {"mcengine", "numpy", *study.libraries, *reach.libraries} - set(sys.stdlib_module_names)
+    return Parcel(
+        buffer.getvalue(), _sources(modules), str(folder) if folder else None, tuple(sorted(libraries))
+    )
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

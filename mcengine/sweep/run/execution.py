@@ -19,34 +19,28 @@ from mcengine.sweep.run.precision import Judge, Rounds, check_rules
 from mcengine.sweep.run.recording import Recorder
 from mcengine.sweep.run.replays import check_replays
 from mcengine.sweep.run.resolution import Sweep
-from mcengine.sweep.run.stopping import StopRequest
 from mcengine.sweep.store.layout import Layout, Status
 from mcengine.sweep.store.outputs import with_outputs
 from mcengine.sweep.store.record import Record
 from mcengine.sweep.store.writer import Writer
 from mcengine.sweep.work.batch import Piece
-from mcengine.sweep.work.pools import LocalPool
 from mcengine.validation import Ints
-
-_CAUTIOUS_BATCH = 16
 
 
 def execute(sweep: Sweep, listen: Listener, judge: Judge) -> int:
     """Compute everything that the store wants, and return how many replications that took."""
-    with StopRequest() as stop, contextlib.ExitStack() as cleanup:
-        cleanup.callback(sweep.files.unlock)
-        options = sweep.options
-        driver = Driver(sweep.job, lambda: LocalPool(sweep.job, options.workers), stop, options.batch_seconds)
-        cleanup.callback(driver.close)
-        try:
-            return _Run(sweep, driver, stop, listen, judge).to_end()
-        except (Interrupted, SweepError) as error:
-            raise type(error)(f"{error}\n{_how_to_go_on(sweep)}") from None
+    try:
+        with contextlib.ExitStack() as cleanup, Driver(sweep.job, sweep.options, listen) as driver:
+            cleanup.callback(sweep.files.unlock)
+            return _Run(sweep, driver, listen, judge).to_end()
+    except (Interrupted, SweepError) as error:
+        raise type(error)(f"{error}\n{_how_to_go_on(sweep)}") from None
 
 
 def _how_to_go_on(sweep: Sweep) -> str:
-    if sweep.files.is_vacant():
-        return "Run the same command to start again."
+    with contextlib.suppress(OSError):
+        if sweep.files.is_vacant():
+            return "Run the same command to start again."
     way = "" if sweep.loaded.name.startswith("__main__:") else f", or: mcengine resume {sweep.files.name}"
     return f"What had finished is saved. To go on, run the same command again{way}"
 
@@ -55,7 +49,6 @@ def _how_to_go_on(sweep: Sweep) -> str:
 class _Run:
     sweep: Sweep
     driver: Driver
-    stop: StopRequest
     listen: Listener
     judge: Judge
 
@@ -67,6 +60,7 @@ class _Run:
                 raise sweep.files.busy()
         old_stores = [self._checked(OldStore.open(sweep, place, self._keys)) for place in sweep.options.reuse]
         if sweep.stored is None:
+            self.driver.pool.poll()  # a cluster that cannot be reached leaves no store behind
             store = Writer.create(sweep.files, sweep.record, sweep.loaded.study)
         elif reopened := self._reopen(sweep.stored):
             store = reopened
@@ -161,7 +155,7 @@ class _Run:
                 if was_in_doubt:
                     check_rules(store.record, self.judge)
                 recorder.save_if_due()
-                self.driver.largest_batch = _CAUTIOUS_BATCH if recorder.is_in_doubt else np.inf
+                self.driver.largest_batch = recorder.largest_batch
             counts = self._share_among_equals(store)
             if stop < store.record.replications:
                 store.flush()
@@ -181,5 +175,5 @@ class _Run:
         total = 0
         for count in steps:
             total += count
-            self.stop.check()
+            self.driver.stop.check()
         return total

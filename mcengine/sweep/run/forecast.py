@@ -1,19 +1,20 @@
 """What a run would cost, from a short trial that writes nothing."""
 
-import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+from dask.system import CPU_COUNT
 
 from mcengine.sweep.run.copying import best_matches, finished
 from mcengine.sweep.run.driver import Driver
+from mcengine.sweep.run.options import Options
 from mcengine.sweep.run.plan import Plan
 from mcengine.sweep.run.resolution import Sweep
-from mcengine.sweep.run.stopping import StopRequest
 from mcengine.sweep.store.layout import Status
 from mcengine.sweep.store.outputs import with_outputs
 from mcengine.sweep.store.reader import Reader
-from mcengine.sweep.work.pools import LocalPool
+from mcengine.sweep.store.record import Record
 from mcengine.validation import Ints
 
 _CELLS = 24
@@ -34,40 +35,47 @@ class Forecast:
 
 
 def forecast(sweep: Sweep) -> Forecast:
-    record, wanted = sweep.record, sweep.record.wanted()
+    wanted = sweep.record.wanted()
     positions = np.flatnonzero(wanted)
     keys = sweep.cells.keys(positions)
     is_lead = best_matches(keys, keys, wanted[positions]) == np.arange(keys.size)
     have = _finished(sweep)[positions]
     best = best_matches(keys, keys, have)
     remaining = np.maximum(wanted[positions] - have[best] * (best >= 0), 0) * is_lead
-    with StopRequest() as stop:
-        driver = Driver(sweep.job, lambda: LocalPool(sweep.job, sweep.options.workers), stop, _SECONDS_EACH)
-        try:
-            costs = []
-            deadline = time.monotonic() + _SECONDS_IN_ALL
-            for chosen in _sample(remaining):
-                # The first replication also pays for set-up and compilation, so it is not timed.
-                for start, end, budget in (
-                    (0, 1, np.inf),
-                    (1, max(int(remaining[chosen]), 2), _SECONDS_EACH),
-                ):
-                    before, count = driver.busy_seconds, 0
-                    for pieces in driver.results(
-                        Plan.of(sweep.cells, [(int(positions[chosen]), start, end)]), budget
-                    ):
-                        for piece in pieces:
-                            record = with_outputs(record, piece, sweep.loaded.study.labels)
-                            count += piece.stop - piece.start
-                costs.append((driver.busy_seconds - before) / count)
-                if time.monotonic() > deadline and len(costs) > 2:
-                    break
-            workers = driver.pool.slots
-        finally:
-            driver.close()
-    seconds = float(np.mean(costs) * remaining.sum() / min(workers, remaining.sum())) if costs else 0.0
-    size = int(wanted.sum()) * record.row_bytes()
-    return Forecast(positions.size, int(is_lead.sum()), int(remaining.sum()), size, workers, seconds)
+    record, cost = _trial(sweep, [(int(positions[i]), int(remaining[i])) for i in _sample(remaining)])
+    total, workers = int(remaining.sum()), _workers(sweep.options)
+    seconds = cost * total / max(min(workers, total), 1)
+    return Forecast(
+        positions.size, int(is_lead.sum()), total, int(wanted.sum()) * record.row_bytes(), workers, seconds
+    )
+
+
+def _trial(sweep: Sweep, cells: list[tuple[int, int]]) -> tuple[Record, float]:
+    """The record with its variables, and the mean time of a replication on this machine."""
+    record, costs = sweep.record, []
+    with Driver(sweep.job, Options(workers=1, batch_seconds=_SECONDS_EACH), lambda _: None) as driver:
+        for position, count in cells:
+            # The first replication also pays for set-up and compilation, so only the others count.
+            for stretch in ((position, 0, 1), (position, 1, max(count, 2))):
+                before, timed = driver.busy_seconds, 0
+                for pieces in driver.results(Plan.of(sweep.cells, [stretch]), _SECONDS_EACH):
+                    for piece in pieces:
+                        record = with_outputs(record, piece, sweep.loaded.study.labels)
+                        timed += piece.stop - piece.start
+            costs.append((driver.busy_seconds - before) / timed)
+            if driver.busy_seconds > _SECONDS_IN_ALL and len(costs) > 2:
+                break
+    return record, float(np.mean(costs)) if costs else 0.0
+
+
+def _workers(options: Options) -> int:
+    """The cores of a cluster file, or else those of this machine. No job is submitted."""
+    if options.cluster is None:
+        return options.workers or CPU_COUNT
+    from mcengine.sweep.cluster.queue_file import QueueFile
+
+    file = QueueFile.read(Path(options.cluster))
+    return file.jobs * file.settings["cores"]
 
 
 def _finished(sweep: Sweep) -> Ints:

@@ -1,5 +1,6 @@
 """The replications that are still to run, in the order of the store's chunks."""
 
+import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
@@ -27,22 +28,25 @@ class Plan:
         self.remaining = remaining
         self._block = cells.study.block
         self._ahead = (Span(*stretch, cells.point(stretch[0])) for stretch in stretches)
-        self._returned: deque[Span] = deque()
+        self._next: deque[Span] = deque()
 
     @classmethod
     def of(cls, cells: Cells, stretches: list[Stretch]) -> "Plan":
         return cls(cells, stretches, sum(stop - start for _, start, stop in stretches))
 
+    def is_empty(self) -> bool:
+        if not self._next:
+            self._next.extend(itertools.islice(self._ahead, 1))
+        return not self._next
+
     def take(self, size: int) -> list[Span]:
         """About `size` replications: light cells share a batch, and a heavy one is cut between blocks."""
         spans: list[Span] = []
-        while size > 0 and len(spans) < _MOST_SPANS:
-            span = self._returned.popleft() if self._returned else next(self._ahead, None)
-            if span is None:
-                break
+        while size > 0 and len(spans) < _MOST_SPANS and not self.is_empty():
+            span = self._next.popleft()
             cut = -(-(span.start + size) // self._block) * self._block
             if cut < span.stop:
-                self._returned.appendleft(span.part(cut, span.stop))
+                self._next.appendleft(span.part(cut, span.stop))
                 span = span.part(span.start, cut)
             spans.append(span)
             size -= span.stop - span.start
@@ -50,7 +54,7 @@ class Plan:
         return spans
 
     def give_back(self, spans: list[Span]) -> None:
-        self._returned.extendleft(reversed(spans))
+        self._next.extendleft(reversed(spans))
         self.remaining += sum(span.stop - span.start for span in spans)
 
 

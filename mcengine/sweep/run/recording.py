@@ -1,5 +1,6 @@
 """Putting a run's results into the store, and noticing when it is no use going on."""
 
+import math
 import time
 
 from mcengine.errors import SweepError
@@ -8,6 +9,7 @@ from mcengine.sweep.store.writer import Writer
 from mcengine.sweep.work.batch import Piece
 
 HOPELESS_AFTER = 100
+_CAUTIOUS_BATCH = 16
 _FLUSH_SECONDS = (1.0, 4.0)
 
 
@@ -24,6 +26,13 @@ class Recorder:
     def is_in_doubt(self) -> bool:
         """Whether the study has yet to succeed once."""
         return self._is_first_try and self.finished == self.failed
+
+    @property
+    def largest_batch(self) -> float:
+        """Little is ventured on a study in doubt, and nothing while the verdict waits for a slow cell."""
+        if not self.is_in_doubt:
+            return math.inf
+        return _CAUTIOUS_BATCH if self.failed < HOPELESS_AFTER else 0
 
     def expect(self, remaining: int) -> None:
         self.total = self.finished + remaining

@@ -1,15 +1,18 @@
-"""Ctrl-C and SIGTERM, turned into a request that the driver honours between two writes."""
+"""Ctrl-C, SIGTERM and `max_time`, turned into a request that the driver honours between two writes."""
 
+import math
 import signal
 import threading
+import time
 from types import FrameType
 from typing import Any, Self
 
-from mcengine.errors import Interrupted
+from mcengine.errors import Interrupted, SweepError
 
 
 class StopRequest:
-    def __init__(self) -> None:
+    def __init__(self, max_time: float | None) -> None:
+        self._deadline = time.monotonic() + (max_time or math.inf)
         self._reason: str | None = None
         self._previous: dict[int, Any] = {}
 
@@ -25,11 +28,13 @@ class StopRequest:
 
     @property
     def is_made(self) -> bool:
-        return self._reason is not None
+        return self._reason is not None or time.monotonic() > self._deadline
 
     def check(self) -> None:
         if self._reason is not None:
             raise Interrupted(self._reason)
+        if self.is_made:
+            raise SweepError("Stopped at the time given by --max-time.")
 
     def _note(self, number: int, _: FrameType | None) -> None:
         if number == signal.SIGINT:

@@ -74,9 +74,12 @@ class CachedArray:
             yield key, tuple(slice(max(p.start - own.start, 0), p.stop - own.start) for p, own in pairs)
 
     def flush(self) -> None:
-        for key in sorted(self._dirty):
-            for chunk, part in self._chunks_of(key):
-                self.array.write_chunk(self._files, chunk, self._slabs[key][part])
+        chunks = [
+            (chunk, self._slabs[key][part])
+            for key in sorted(self._dirty)
+            for chunk, part in self._chunks_of(key)
+        ]
+        self._files.map(lambda entry: self.array.write_chunk(self._files, *entry), chunks)
         self._dirty.clear()
 
     def forget(self) -> None:

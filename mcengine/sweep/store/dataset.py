@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from mcengine.errors import InputError
 from mcengine.sweep.store.arrays import Array, Damage, Key, extent
 from mcengine.sweep.store.files import Files
 from mcengine.sweep.store.layout import Layout, Status
@@ -57,6 +58,11 @@ class _ChunkSource:
     def __call__(self, block_id: Key = ()) -> NDArray[Any]:
         array, key = self.array, tuple(map(int, block_id))
         values = array.read_chunk(self.files, key)
+        if values is None and self.files.is_vacant():
+            raise InputError(
+                f"{self.files.name} is gone, or a Dask worker cannot see it. To read it in this process, use "
+                '.compute(scheduler="threads").'
+            )
         if values is None and (
             array.name == "status" or Reader(self.files, self.layout).covers(array, key, Status.DONE)
         ):

@@ -2,18 +2,21 @@
 
 import contextlib
 import glob
+import importlib.util
 import os
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
+from urllib.parse import unquote, urlsplit
 
 import filelock
 
 from mcengine.errors import InputError, SweepError
 
+T = TypeVar("T")
 Location: TypeAlias = str | os.PathLike[str]
 
 PRIVATE = "_mcengine"
@@ -54,6 +57,13 @@ class Files(ABC):
     @abstractmethod
     def discard(self) -> None:
         """Remove a store that this writer has just created and that holds no result."""
+
+    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """Do reads or writes whose order does not matter, several at once where that pays."""
+        return list(map(function, items))
+
+    def displaced(self) -> SweepError:
+        return SweepError(f"{self.name} was moved, deleted or taken over by another run, so this one stops.")
 
     def busy(self) -> InputError:
         return InputError(
@@ -128,9 +138,7 @@ class LocalFiles(Files):
             self._token = uuid.uuid4().hex.encode()
             self.write(key, self._token)
         elif self.read(key) != self._token:
-            raise SweepError(
-                f"{self.name} was moved, deleted or taken over by another run, so this one stops."
-            )
+            raise self.displaced()
 
     def unlock(self) -> None:
         self._lock.release()
@@ -143,9 +151,18 @@ class LocalFiles(Files):
 
 
 def files_at(location: Location) -> Files:
-    if "://" in str(location):
-        raise InputError(f"The store {location} is a URL. Give a folder's path.")
-    return LocalFiles(location)
+    if "://" not in str(location):
+        return LocalFiles(location)
+    url = urlsplit(str(location))
+    if url.scheme == "file":
+        return LocalFiles(unquote(url.path))
+    if url.password or url.query:
+        raise InputError("A store's URL must not hold credentials or options. Give those in the environment.")
+    if importlib.util.find_spec("obstore") is None:
+        raise InputError("A store at a URL needs obstore. Install mcengine's extra: pip install '.[cloud]'")
+    from mcengine.sweep.store.remote import RemoteFiles
+
+    return RemoteFiles(str(location))
 
 
 def _sync(folder: Path) -> None:

@@ -117,7 +117,9 @@ class Layout:
 
     def write_coordinates(self, files: Files, chunks: list[tuple[Array, Key]]) -> None:
         coordinates = self.record.coordinates()
-        for array, key in chunks:
+
+        def write(chunk: tuple[Array, Key]) -> None:
+            array, key = chunk
             region = array.region(key)
             if array.name == "replication":
                 values: NDArray[Any] = np.arange(region[0].start, region[0].stop, dtype=np.int32)
@@ -125,8 +127,10 @@ class Layout:
                 values = view(coordinates[array.name][1], *region)
             array.write_chunk(files, key, values)
 
+        files.map(write, chunks)
+
     def stale_metadata(self, files: Files) -> dict[str, bytes]:
-        """The metadata files that are not as they should be. The root's, which commits, comes last."""
+        """The metadata files that are not as they should be."""
         arrays = {name: array.metadata() for name, array in self.arrays.items()}
         indirect = (name for name, (dims, _) in self.record.coordinates().items() if dims != (name,))
         attributes = self.attributes() | {"coordinates": " ".join(indirect)}
@@ -137,11 +141,15 @@ class Layout:
             "zarr.json": _GROUP | {"attributes": attributes, "consolidated_metadata": consolidated},
         }
         encoded = {key: json.dumps(document).encode() for key, document in documents.items()}
-        return {key: data for key, data in encoded.items() if files.read(key) != data}
+        stored = dict(zip(encoded, files.map(files.read, encoded), strict=True))
+        return {key: data for key, data in encoded.items() if stored[key] != data}
 
     def commit(self, files: Files) -> None:
-        for key, data in self.stale_metadata(files).items():
-            files.write(key, data)
+        stale = self.stale_metadata(files)
+        root = stale.pop("zarr.json", None)
+        files.map(lambda key: files.write(key, stale[key]), stale)
+        if root is not None:
+            files.write("zarr.json", root)
 
 
 def _variable(record: Record, name: str, variable: Variable) -> Array:

@@ -53,6 +53,8 @@ class Batch:
     seconds: float
     """No more replications begin after this long, so that a wrong guess at their cost does no harm."""
     singly: bool = False
+    losses: int = 0
+    """How many workers were lost with it. After one it runs isolated, in case it was the cause."""
 
 
 @dataclass

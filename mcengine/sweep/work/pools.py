@@ -14,9 +14,11 @@ class Pool(Protocol):
     def slots(self) -> int:
         """How many batches can run at once, now."""
 
-    def submit(self, graph: tasks.Graph, key: str) -> Future[Outcome]: ...
+    def submit(self, graph: tasks.Graph, key: str) -> Future[Outcome]:
+        """The future raises `WorkerLost` if the batch should be sent again."""
 
-    def close(self) -> None: ...
+    def poll(self) -> None:
+        """Pass on any news, and raise if it is no use waiting."""
 
 
 class LocalPool:
@@ -26,7 +28,7 @@ class LocalPool:
     """
 
     def __init__(self, job: Job, workers: int | None) -> None:
-        tasks.warm_up(job)
+        tasks.install(job)
         from dask.system import CPU_COUNT  # imported while the first child process starts
 
         self._job, self.slots = job, workers or CPU_COUNT
@@ -39,6 +41,9 @@ class LocalPool:
         future: Future[Outcome] = Future()
         self._queue.put((future, graph, key))
         return future
+
+    def poll(self) -> None:
+        """Threads neither come nor go."""
 
     def close(self) -> None:
         self._is_closed = True

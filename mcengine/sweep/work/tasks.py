@@ -1,6 +1,7 @@
 """The Dask graph of a batch, and what a worker keeps from one batch of a job to the next."""
 
 import threading
+import time
 import uuid
 from typing import Any, TypeAlias
 
@@ -9,67 +10,85 @@ from mcengine.sweep.work.isolation import Sandbox
 
 Graph: TypeAlias = dict[str, Any]
 
+_ABANDONED_SECONDS = 600
 _benches: dict[str, "_Bench"] = {}
-_lock = threading.Lock()
+
+
+class WorkerLost(Exception):
+    """A batch will not come back from where it was sent, through no known fault of its own."""
 
 
 def batch_graph(job: Job, batch: Batch) -> tuple[Graph, str]:
     """A graph and the key of its result. Keys are never reused, since Dask would return the old result."""
-    job_key, key = f"job-{job.id}", f"batch-{uuid.uuid4().hex}"
-    return {job_key: job, key: (run_batch, job_key, batch)}, key
+    key = f"batch-{uuid.uuid4().hex}"
+    return {key: (run_batch, job.id, batch)}, key
 
 
-def run_batch(job: Job, batch: Batch) -> Outcome:
-    return _bench(job).run(batch)
+def install(job: Job, expires: bool = False) -> None:
+    """Give this process a job, so that its batches need not carry the study.
+
+    A job that `expires` is dropped when it has long been idle, since its driver may have been killed.
+    """
+    release(job.id)
+    _benches[job.id] = _Bench(job)
+    if expires:
+        threading.Thread(target=_expire, args=(job.id, _benches[job.id]), daemon=True).start()
 
 
-def warm_up(job: Job) -> None:
-    """Start a child process now, so that it is ready when the first batch comes."""
-    _bench(job).add_sandbox()
+def run_batch(job_id: str, batch: Batch) -> Outcome:
+    bench = _benches.get(job_id)
+    if bench is None:
+        raise WorkerLost
+    return bench.run(batch)
 
 
 def release(job_id: str) -> None:
-    with _lock:
-        bench = _benches.pop(job_id, None)
-    if bench is not None:
+    if bench := _benches.pop(job_id, None):
         bench.close()
 
 
-def _bench(job: Job) -> "_Bench":
-    with _lock:
-        if job.id not in _benches:
-            _benches[job.id] = _Bench(job)
-        return _benches[job.id]
+def _expire(job_id: str, bench: "_Bench") -> None:
+    while not bench.closed.wait(_ABANDONED_SECONDS / 10):
+        if bench.idle_seconds() > _ABANDONED_SECONDS:
+            release(job_id)
 
 
 class _Bench:
-    """One runner for all threads or, for an isolated job, a sandbox for each batch that is running."""
+    """One runner for all threads, and a sandbox for each isolated batch that is running."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
         self._runner = None if job.isolated else Runner(job, job.parcel.open())
-        self._all: list[Sandbox] = []
-        self._idle: list[Sandbox] = []
-        self._lock = threading.RLock()
+        self._sandboxes = [Sandbox(job)] if job.isolated else []  # it starts while the driver gets ready
+        self._idle = list(self._sandboxes)
+        self._lock = threading.Lock()
+        self._running, self._last_used = 0, time.monotonic()
+        self.closed = threading.Event()
 
     def run(self, batch: Batch) -> Outcome:
-        if self._runner is not None:
-            return self._runner.run(batch)
         with self._lock:
-            if not self._idle:
-                self.add_sandbox()
-            sandbox = self._idle.pop()
+            if self.closed.is_set():
+                raise WorkerLost
+            worker = self._runner if self._runner and not batch.losses else self._free_sandbox()
+            self._running += 1
         try:
-            return sandbox.run(batch)
+            return worker.run(batch)
         finally:
-            self._idle.append(sandbox)
-
-    def add_sandbox(self) -> None:
-        if self._job.isolated:
             with self._lock:
-                self._all.append(Sandbox(self._job))
-                self._idle.append(self._all[-1])
+                self._running, self._last_used = self._running - 1, time.monotonic()
+                self._idle += [worker] if isinstance(worker, Sandbox) else []
+
+    def idle_seconds(self) -> float:
+        return 0 if self._running else time.monotonic() - self._last_used
 
     def close(self) -> None:
-        for sandbox in self._all:
+        with self._lock:
+            self.closed.set()
+        for sandbox in self._sandboxes:
             sandbox.close()
+
+    def _free_sandbox(self) -> Sandbox:
+        if self._idle:
+            return self._idle.pop()
+        self._sandboxes.append(Sandbox(self._job))
+        return self._sandboxes[-1]
