@@ -13,7 +13,7 @@ services:
     volumes: ["./keys:/keys:ro"]
   worker:
     <<: *common
-    command: [dask, worker, "tls://scheduler:8786", --nthreads, "1", --no-nanny, --no-dashboard, --dashboard-address, "127.0.0.1:0"]
+    command: [dask, worker, "tls://scheduler:8786", --interface, eth0, --nthreads, "1", --no-nanny, --no-dashboard, --dashboard-address, "127.0.0.1:0"]
     volumes: ["./keys:/keys:ro"]
     depends_on: [scheduler]
     restart: on-failure

@@ -1,7 +1,7 @@
 """Standard errors and intervals for a share of independent trials."""
 
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ class Interval(NamedTuple):
     upper: Floats
 
 
-def normal_quantile(level: float) -> float:
+def normal_quantile(level: Any) -> float:
     """The number of standard errors on each side of a central interval."""
     return NormalDist().inv_cdf((1 + confidence_level(level)) / 2)
 

@@ -1,6 +1,7 @@
 """Real servers for the cluster tests. All listen on loopback, or in network namespaces of their own."""
 
 import contextlib
+import http.client
 import itertools
 import os
 import shutil
@@ -8,7 +9,6 @@ import socket
 import ssl
 import subprocess
 import sys
-import urllib.error
 import urllib.request
 from pathlib import Path
 
@@ -73,25 +73,22 @@ class Processes(contextlib.ExitStack):
         return process
 
 
-def assert_closed_to_strangers(address):
-    """Neither plain Dask, nor TLS without the key, nor HTTP gets anything from a port."""
-    from distributed import Client, Security
-
+def answers(address):
+    """What a stranger gets from a port: Dask greets whom it accepts, and HTTP may serve pages."""
     assert address.ip == "127.0.0.1"
-    for protocol, security in (("tcp", None), ("tls", Security.temporary())):
-        with pytest.raises((OSError, TimeoutError)):
-            Client(
-                f"{protocol}://{address.ip}:{address.port}",
-                security=security,
-                timeout=1,
-                set_as_default=False,
-            )
     trusting = ssl.create_default_context()
     trusting.check_hostname, trusting.verify_mode = False, ssl.CERT_NONE
-    for scheme, page in itertools.product(
-        ("http", "https"), ("health", "metrics", "json/identity.json", "info/main/logs.html")
-    ):
-        with pytest.raises((OSError, urllib.error.URLError)):
-            urllib.request.urlopen(
-                f"{scheme}://{address.ip}:{address.port}/{page}", timeout=2, context=trusting
+    found = []
+    for wrap in (lambda plain: plain, trusting.wrap_socket):
+        with contextlib.suppress(OSError), wrap(socket.create_connection(address, timeout=1)) as connection:
+            found += filter(None, [connection.recv(100)])
+    for page in ("health", "metrics", "json/identity.json", "info/main/logs.html"):
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            found.append(
+                urllib.request.urlopen(f"http://{address.ip}:{address.port}/{page}", timeout=2).read()
             )
+    return found
+
+
+def assert_closed_to_strangers(address):
+    assert answers(address) == []

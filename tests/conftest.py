@@ -1,4 +1,5 @@
 import csv
+import json
 from pathlib import Path
 
 import pytest
@@ -23,11 +24,22 @@ def store(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def shared_rows():
+def shared():
+    if not SHARED.exists():
+        pytest.skip("needs the folder 'shared', with public data and reference figures, beside the checkout")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def expected(shared):
+    """What the R packages give for the public surveys."""
+    return json.loads((shared / "data/expected.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def shared_rows(shared):
     def read(name):
-        if not (SHARED / name).exists():
-            pytest.skip(f"needs {name} in a folder 'shared' beside the checkout")
-        with (SHARED / name).open() as file:
+        with (shared / name).open() as file:
             return list(csv.DictReader(file))
 
     return read

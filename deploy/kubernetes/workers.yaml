@@ -15,7 +15,7 @@ spec:
       containers:
         - name: worker
           image: mcengine:0.1.0
-          command: [dask, worker, "tls://mcengine-scheduler:8786", --nthreads, "2", --no-nanny, --no-dashboard, --dashboard-address, "127.0.0.1:0"]
+          command: [dask, worker, "tls://mcengine-scheduler:8786", --interface, eth0, --nthreads, "2", --no-nanny, --no-dashboard, --dashboard-address, "127.0.0.1:0"]
           resources:
             requests: { cpu: "2", memory: 2Gi }
             limits: { memory: 2Gi }

@@ -1,10 +1,28 @@
 """What every survey design has in common, and the names that experiment files call them by."""
 
+import functools
+import math
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field
+
+from mcengine.designs.draws import Draws
 from mcengine.errors import InputError, suggest
-from mcengine.validation import Settings
+from mcengine.proportions import normal_quantile
+from mcengine.streams import Seed, seeded_states
+from mcengine.validation import MAX_SAMPLE_SIZE, Floats, Settings, finite_sample, whole_number
+
+ESTIMATORS = ("moment", "restricted", "ml", "ml_moment_size")
+
+UNSET = math.nan
+"""The default of a parameter that simulation needs, but estimation does not."""
+
+Allocation: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
 
 _DESIGNS: dict[str, type["Design"]] = {}
 
@@ -16,16 +34,176 @@ class Estimate:
     ci: tuple[float, float]
 
 
+class Fit(NamedTuple):
+    """One estimator on many surveys. All four are NaN where it did not converge."""
+
+    estimate: Floats
+    se: Floats
+    lower: Floats
+    upper: Floats
+
+
+class Responses(NamedTuple):
+    """One survey of a design with two groups, in the order that `estimate` takes."""
+
+    answers: Floats
+    group: NDArray[np.int64] | None = None
+    direct: Floats | None = None
+
+
+class BadAnswer(InputError):
+    """A value that the design cannot give. A caller that read a file can name the row from `position`."""
+
+    def __init__(self, name: str, position: int, problem: str) -> None:
+        super().__init__(name, position, problem)
+        self.name, self.position, self.problem = name, position, problem
+
+    def __str__(self) -> str:
+        return f"{self.name}[{self.position}] {self.problem}"
+
+
 class Design(Settings):
     """A design's fields are its parameters. Giving a subclass a `name` makes it known to the studies."""
 
     name: ClassVar[str]
     population: ClassVar[type[Settings]]
+    estimators: ClassVar[tuple[str, ...]] = ("moment",)
+    group_codes: ClassVar[tuple[int, ...]] = ()
+    """How the first and the second group are written in data, if there are two."""
+    asks_directly: ClassVar[bool] = False
+    """Whether respondents also answer a neutral question by itself."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "name" in vars(cls):
             _DESIGNS[cls.name] = cls
+
+    @classmethod
+    def takes(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The parameters that count beside those given, and their defaults, or UNSET."""
+        return defaults_of(cls)
+
+    @abstractmethod
+    def surveys(self, population: Any, n: int, draws: Draws) -> Any:
+        """A survey for each stream, in the form that `fit` takes."""
+
+    @abstractmethod
+    def fit(self, surveys: Any, estimators: Sequence[str], z: float) -> list[Fit]:
+        """Each of these estimators, with intervals that reach `z` standard errors."""
+
+    @abstractmethod
+    def variance(self, population: Any) -> float:
+        """n times the variance of the moment estimator."""
+
+    @abstractmethod
+    def protection(self, population: Any) -> float:
+        """From 0 for a direct question to 1 for an answer that gives nothing away."""
+
+    @abstractmethod
+    def as_survey(self, responses: Responses) -> Any:
+        """Real responses, checked, in the form that `fit` takes."""
+
+    @abstractmethod
+    def as_responses(self, survey: Any, rng: np.random.Generator) -> Any:
+        """The inverse of `as_survey`."""
+
+    def values_in_survey(self, n: int) -> int:
+        """How many numbers `surveys` makes for each stream."""
+        return n
+
+    def group_sizes(self, n: int) -> tuple[int, ...]:
+        if not self.group_codes:
+            return (n,)
+        first = round(n * self.shares()[0])
+        if min(first, n - first) < 2:
+            raise InputError(
+                f"n = {n} leaves a group with under two respondents. Raise n, or change allocation."
+            )
+        return first, n - first
+
+    def shares(self) -> tuple[float, ...]:
+        """Each group's share of the respondents."""
+        first = getattr(self, "allocation", 0.5)
+        return (first, 1 - first) if self.group_codes else (1.0,)
+
+    def unset(self) -> list[str]:
+        return [name for name in self.takes(vars(self)) if is_unset(getattr(self, name))]
+
+    def check_complete(self) -> None:
+        for name in self.unset():
+            raise InputError(f"'{name}' is missing. Only an estimate can do without it.")
+
+    def simulate(self, population: Any, n: int, *, rng: Seed = None) -> Any:
+        """The answers of `n` respondents or, for a design with two groups, their `Responses`."""
+        self.check_complete()
+        states = seeded_states(rng, 2)
+        survey = self.surveys(population, whole_number("n", n, 1, MAX_SAMPLE_SIZE), Draws(states[:1]))
+        return self.as_responses(survey, np.random.default_rng(states[1]))
+
+    def estimate(
+        self,
+        answers: ArrayLike,
+        group: ArrayLike | None = None,
+        direct: ArrayLike | None = None,
+        *,
+        estimator: str = "moment",
+        level: float = 0.95,
+    ) -> Estimate:
+        """Estimate the mean or the prevalence from one survey.
+
+        `group` and `direct`, the answers to the neutral question, are for the designs that have them.
+        """
+        if estimator not in self.estimators:
+            raise InputError(
+                f"estimator = {estimator!r} does not apply here. {suggest(estimator, self.estimators)}"
+            )
+        survey = self.as_survey(self.checked(answers, group, direct))
+        estimate, se, lower, upper = (
+            float(v[0]) for v in self.fit(survey, [estimator], normal_quantile(level))[0]
+        )
+        if math.isnan(estimate):
+            raise InputError(f"The estimator '{estimator}' did not converge on these answers. Use 'moment'.")
+        return Estimate(estimate, se, (lower, upper))
+
+    def checked(self, answers: ArrayLike, group: ArrayLike | None, direct: ArrayLike | None) -> Responses:
+        sample = finite_sample("answers", answers)
+        columns = {}
+        for name, values, is_needed in (
+            ("group", group, self.group_codes),
+            ("direct", direct, self.asks_directly),
+        ):
+            if (values is None) == bool(is_needed):
+                raise InputError(f"The design '{self.name}' {'needs' if is_needed else 'has no'} {name}.")
+            columns[name] = None if values is None else finite_sample(name, values)
+            if values is not None and np.size(values) != sample.size:
+                raise InputError(f"There are {sample.size} answers, but {np.size(values)} values of {name}.")
+        if (codes := columns["group"]) is None:
+            return Responses(sample)
+        first, second = self.group_codes
+        meaning = "1 for the group with the sensitive item and 0 for the other" if second == 0 else "1 and 2"
+        refuse_unless(
+            np.isin(codes, self.group_codes), "group", codes, f"The groups must be coded {meaning}."
+        )
+        if min((codes == first).sum(), (codes == second).sum()) < 2:
+            raise InputError("A group is too small: each needs at least two respondents.")
+        return Responses(sample, codes.astype(np.int64), columns["direct"])
+
+
+def refuse_unless(is_possible: NDArray[np.bool_], name: str, values: Floats, rule: str) -> None:
+    if not is_possible.all():
+        position = int(np.argmin(is_possible))
+        raise BadAnswer(name, position, f"is {values[position]:g}. {rule}")
+
+
+def is_unset(value: Any) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
+@functools.cache
+def defaults_of(model: type[Settings]) -> dict[str, Any]:
+    return {
+        name: UNSET if field.is_required() else field.default for name, field in model.model_fields.items()
+    }
 
 
 def design_named(name: object) -> type[Design]:

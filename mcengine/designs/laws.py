@@ -1,8 +1,8 @@
-"""Distributions matched to a mean and a variance, and the laws of their products."""
+"""Distributions matched to a mean and a variance, and averages over them."""
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -48,6 +48,17 @@ class Distribution:
             return special.gammaincinv(self._shape, share) * (self.var / self.mean)
         return self._from_normal(special.ndtri(share))
 
+    def tilts(self) -> list[tuple[float, "Distribution"]]:
+        """Weights and laws whose weighted expectations of any g add up to the covariance of X and g(X)."""
+        if self.family == "normal":  # by Stein's lemma, a derivative by the mean
+            step = math.sqrt(self.var) / 200
+            return [(self.var / (2 * move), replace(self, mean=self.mean + move)) for move in (step, -step)]
+        growth = 1 + 1 / self._shape  # weighting by size keeps these families
+        biased = replace(
+            self, mean=self.mean * growth, var=self.var * growth ** (1 if self.family == "gamma" else 2)
+        )
+        return [(self.mean, biased), (-self.mean, self)]
+
     def _from_normal(self, z: Floats) -> Floats:
         if self.family == "normal":
             return self.mean + math.sqrt(self.var) * z
@@ -62,22 +73,10 @@ class Distribution:
         return math.sqrt(math.log1p(1 / self._shape))
 
 
-def product_cdf(first: Distribution, second: Distribution, z: Floats) -> Floats:
-    """P(first · second ≤ z), integrating over the factor that varies less, so the integrand is smooth."""
-    # A normal's distribution function is the cheapest, so a near tie leaves that factor outside.
-    narrow, wide = sorted(
-        (first, second), key=lambda f: -(f.mean**2) / f.var / (3 if f.family == "normal" else 1)
-    )
-    values, weights = _quadrature(narrow)
-    with np.errstate(over="ignore"):
-        below = wide.cdf(z[:, None] / values)
-    return (np.where(values > 0, below, 1 - below) * weights).sum(axis=1)
-
-
 @functools.lru_cache(maxsize=256)
-def _quadrature(law: Distribution) -> tuple[Floats, Floats]:
+def quadrature(law: Distribution, coarse: bool = False) -> tuple[Floats, Floats]:
     """Values and weights that average over `law`, with each side of zero taken by itself."""
-    nodes, node_weights = _tanh_sinh(12 if law.var < law.mean**2 / 3 else 36)
+    nodes, node_weights = _tanh_sinh((12 if law.var < law.mean**2 / 3 else 36) // (3 if coarse else 1))
     negative = float(law.cdf(np.zeros(1))[0])
     sides = [(0.0, negative), (negative, 1.0)] if 1e-14 < negative < 1 - 1e-14 else [(0.0, 1.0)]
     shares = np.concatenate([low + (high - low) * nodes for low, high in sides])

@@ -31,3 +31,18 @@ class Quantity(Settings):
     def _check(self) -> Self:
         self.law.check("x")
         return self
+
+
+class Trait(Settings):
+    """A sensitive trait. A share `noncompliance` of its carriers answer as if they did not have it."""
+
+    prevalence: Probability
+    noncompliance: Probability = 0.0
+
+    @property
+    def truth(self) -> float:
+        return self.prevalence
+
+    @property
+    def admitted(self) -> float:
+        return self.prevalence * (1 - self.noncompliance)

@@ -1,5 +1,6 @@
 """Quantiles of a continuous law that is known by its distribution function."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy import special
 
 from mcengine.validation import Floats
 
-_PIECE = 2048  # a distribution function by quadrature takes some hundred values of memory for each point
+_PIECE = 8192
 _TOLERANCE = 1e-12
 
 
@@ -20,12 +21,29 @@ def quantiles(cdf: Callable[[Floats], Floats], mean: float, sd: float, shares: F
     reach = np.arcsinh(1.01 / np.sqrt(min(shares[0], 1 - shares[-1])))
     table = mean + sd * np.sinh(np.linspace(-reach, reach, 48 + min(shares.size // 8, _PIECE)))
 
-    def probit(z: Floats) -> Floats:
-        return special.ndtri(np.clip(cdf(z), 1e-15, 1 - 1e-15))
-
+    probit = functools.partial(_probit, cdf)
     levels = np.maximum.accumulate(probit(table))
     pieces = np.split(special.ndtri(shares), range(_PIECE, shares.size, _PIECE))
     return np.concatenate([_solve(probit, table, levels, targets, sd) for targets in pieces])
+
+
+def rough_quantiles(cdf: Callable[[Floats], Floats], mean: float, sd: float, probits: Floats) -> Floats:
+    """Near enough to cut a law into classes: two rounds of interpolation."""
+    points = mean + sd * np.sinh(np.linspace(-9, 9, 49))
+    levels = _probit(cdf, points)
+    for is_last in (False, True):
+        order = np.argsort(points)
+        guesses = np.interp(probits, np.maximum.accumulate(levels[order]), points[order])
+        if not is_last:
+            points, levels = (
+                np.concatenate([points, guesses]),
+                np.concatenate([levels, _probit(cdf, guesses)]),
+            )
+    return guesses
+
+
+def _probit(cdf: Callable[[Floats], Floats], z: Floats) -> Floats:
+    return special.ndtri(np.clip(cdf(z), 1e-12, 1 - 1e-12))
 
 
 def _solve(

@@ -1,52 +1,23 @@
 """Designs for a quantity. All of them answer Z = A·X + B, with A and B from the randomising device."""
 
+import functools
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from mcengine.designs.design import Design, Estimate
+from mcengine.designs.branches import Branch, moments_of
+from mcengine.designs.design import Design, Fit, Responses
 from mcengine.designs.draws import Draws
-from mcengine.designs.laws import Distribution, product_cdf
+from mcengine.designs.laws import Distribution
 from mcengine.designs.populations import Quantity
-from mcengine.designs.quantiles import quantiles
+from mcengine.designs.quantiles import quantiles, rough_quantiles
 from mcengine.errors import InputError, suggest
-from mcengine.proportions import normal_quantile
-from mcengine.streams import Seed, seeded_states
-from mcengine.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, whole_number
+from mcengine.validation import MAX_SAMPLE_SIZE, Floats, whole_number
 
-
-@dataclass(frozen=True)
-class Branch:
-    """With probability `chance`, the answer is `factor`·X + `offset`."""
-
-    chance: float
-    factor: Distribution | Literal[0, 1] = 1
-    offset: Distribution | Literal[0] = 0
-
-    def answer(self, x: Floats, draws: Draws) -> Floats:
-        factor, offset = (
-            term.sample(draws, x.shape[1]) if isinstance(term, Distribution) else term
-            for term in (self.factor, self.offset)
-        )
-        return factor * x + offset
-
-    def moments(self, x: Distribution) -> tuple[float, float]:
-        """The answer's mean and variance."""
-        (a, var_a), (b, var_b) = _moments(self.factor), _moments(self.offset)
-        return a * x.mean + b, a * a * x.var + var_a * (x.var + x.mean**2) + var_b
-
-    def cdf(self, x: Distribution, z: Floats) -> Floats:
-        if isinstance(self.offset, Distribution):
-            return self.offset.cdf(z)
-        return product_cdf(x, self.factor, z) if isinstance(self.factor, Distribution) else x.cdf(z)
-
-
-def _moments(term: Distribution | float) -> tuple[float, float]:
-    return (term.mean, term.var) if isinstance(term, Distribution) else (term, 0.0)
+_PROBITS = np.sinh(np.linspace(-2, 2, 65)) * 1.8
 
 
 class QuantitativeDesign(Design):
@@ -56,11 +27,6 @@ class QuantitativeDesign(Design):
 
     @abstractmethod
     def branches(self) -> list[Branch]: ...
-
-    def simulate(self, population: Quantity, n: int, *, rng: Seed = None) -> Floats:
-        """The answers of `n` respondents."""
-        n = whole_number("n", n, 1, MAX_SAMPLE_SIZE)
-        return self.surveys(population, n, Draws(seeded_states(rng)))[0]
 
     def surveys(self, population: Quantity, n: int, draws: Draws) -> Floats:
         """A row of `n` answers for each stream."""
@@ -82,12 +48,41 @@ class QuantitativeDesign(Design):
         slope, intercept = self._calibration()
         return (answers - intercept) / slope
 
-    def estimate(self, answers: ArrayLike, *, level: float = 0.95) -> Estimate:
-        """The mean score, with its standard error and a normal interval."""
-        scores = self.scores(finite_sample("answers", answers))
-        mean, se = float(scores.mean()), float(scores.std(ddof=1)) / math.sqrt(scores.size)
-        reach = normal_quantile(level) * se
-        return Estimate(mean, se, (mean - reach, mean + reach))
+    def fit(self, surveys: Floats, estimators: Sequence[str], z: float) -> list[Fit]:
+        """The mean score, with a normal interval."""
+        mean = self.scores(surveys.mean(axis=1))
+        se = surveys.std(axis=1, ddof=1) / (abs(self._calibration()[0]) * math.sqrt(surveys.shape[1]))
+        return [Fit(mean, se, mean - z * se, mean + z * se)] * len(estimators)
+
+    def as_survey(self, responses: Responses) -> Floats:
+        return responses.answers[None]
+
+    def as_responses(self, survey: Floats, rng: np.random.Generator) -> Floats:
+        return survey[0]
+
+    def protection(self, population: Quantity) -> float:
+        """E Var(X | Z)/Var(X), the share of X's variance that the answer leaves hidden.
+
+        Cutting the answers into classes loses what lies within them, in proportion to their squared width.
+        Two widths give that loss, and so the limit.
+        """
+        self.check_complete()
+        x = population.law
+        cuts = self._cuts(x)
+        below = self._cdf(x, cuts)
+        telling = [branch for branch in self.branches() if branch.chance and branch.factor]
+        moment = np.sum(
+            [weight * b.chance * b.cdf(law, cuts) for b in telling for weight, law in x.tilts()], axis=0
+        )
+
+        def explained(step: int) -> float:
+            chances, sums = (
+                np.diff(below[::step], prepend=0, append=1),
+                np.diff(moment[::step], prepend=0, append=0),
+            )
+            return float((sums[chances > 1e-11] ** 2 / chances[chances > 1e-11]).sum())
+
+        return min(max(1 - (4 * explained(1) - explained(2)) / 3 / x.var, 0), 1)
 
     def variance(self, population: Quantity) -> float:
         """The variance of one score, which is n times that of the estimate."""
@@ -107,21 +102,31 @@ class QuantitativeDesign(Design):
             return Distribution("normal", x.mean, self.variance(population)).quantile(shares)
         if kind != "exact":
             raise InputError(f"representative = {kind!r} is not known. {suggest(kind, ['exact', 'normal'])}")
-        branches = [branch for branch in self.branches() if branch.chance]
-
-        def cdf(z: Floats) -> Floats:
-            return sum((branch.chance * branch.cdf(x, z) for branch in branches), np.zeros(z.size))
-
         mean, variance = self._answer_moments(x)
-        return np.sort(self.scores(quantiles(cdf, mean, math.sqrt(variance), shares)))
+        return np.sort(self.scores(quantiles(lambda z: self._cdf(x, z), mean, math.sqrt(variance), shares)))
+
+    def _cdf(self, x: Distribution, z: Floats) -> Floats:
+        return sum((b.chance * b.cdf(x, z) for b in self.branches() if b.chance), np.zeros(z.size))
+
+    def _cuts(self, x: Distribution) -> Floats:
+        """Rough quantiles of every branch, and the points halfway between them."""
+        found = []
+        for branch in self.branches():
+            mean, variance = branch.moments(x)
+            found.append(
+                rough_quantiles(functools.partial(branch.cdf, x), mean, math.sqrt(variance), _PROBITS)
+            )
+        coarse = np.unique(found)
+        return np.interp(np.arange(2 * coarse.size - 1) / 2, np.arange(coarse.size), coarse)
 
     def _calibration(self) -> tuple[float, float]:
         """E(Z | X) = slope·X + intercept."""
         branches = self.branches()
-        slope = sum(branch.chance * _moments(branch.factor)[0] for branch in branches)
-        return slope, sum(branch.chance * _moments(branch.offset)[0] for branch in branches)
+        slope = sum(branch.chance * moments_of(branch.factor)[0] for branch in branches)
+        return slope, sum(branch.chance * moments_of(branch.offset)[0] for branch in branches)
 
     def _answer_moments(self, x: Distribution) -> tuple[float, float]:
+        self.check_complete()
         parts = [(branch.chance, *branch.moments(x)) for branch in self.branches()]
         overall = sum(chance * mean for chance, mean, _ in parts)
         return overall, sum(chance * (var + (mean - overall) ** 2) for chance, mean, var in parts)

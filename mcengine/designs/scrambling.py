@@ -4,9 +4,11 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from mcengine.designs.branches import Branch
+from mcengine.designs.design import UNSET
 from mcengine.designs.laws import Distribution, Family
 from mcengine.designs.populations import Mean, Probability, Quantity, Variance
-from mcengine.designs.quantitative import Branch, QuantitativeDesign
+from mcengine.designs.quantitative import QuantitativeDesign
 from mcengine.errors import InputError
 
 
@@ -17,7 +19,7 @@ class Greenberg(QuantitativeDesign):
 
     p: Annotated[float, Field(gt=0, le=1)]
     mu_y: Mean
-    var_y: Variance
+    var_y: Variance = UNSET
     dist_y: Family = "normal"
 
     def branches(self) -> list[Branch]:
@@ -25,6 +27,7 @@ class Greenberg(QuantitativeDesign):
 
     def privacy(self, population: Quantity) -> float:
         """Δ of the answer itself, which is already on the scale of X."""
+        self.check_complete()
         return (1 - self.p) * (self.var_y + population.var_x + (population.mu_x - self.mu_y) ** 2)
 
     @model_validator(mode="after")
@@ -39,7 +42,7 @@ class EichhornHayre(QuantitativeDesign):
     name = "eichhorn_hayre"
 
     mu_s: Mean
-    var_s: Variance
+    var_s: Variance = UNSET
     dist_s: Family = "gamma"
 
     def branches(self) -> list[Branch]:
@@ -47,9 +50,7 @@ class EichhornHayre(QuantitativeDesign):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.mu_s == 0:
-            raise InputError("mu_s = 0 is not valid: the answers would say nothing of the mean. Change it.")
-        Distribution(self.dist_s, self.mu_s, self.var_s).check("s")
+        _check_factor(Distribution(self.dist_s, self.mu_s, self.var_s), "s")
         return self
 
 
@@ -58,9 +59,56 @@ class OptionalMultiplicative(QuantitativeDesign):
 
     name = "optional_multiplicative"
 
-    p: Probability
-    var_s: Variance
+    p: Probability = UNSET
+    var_s: Variance = UNSET
     dist_s: Family = "gamma"
 
     def branches(self) -> list[Branch]:
         return [Branch(self.p, Distribution(self.dist_s, 1.0, self.var_s)), Branch(1 - self.p)]
+
+    def _calibration(self) -> tuple[float, float]:
+        return 1.0, 0.0  # whatever `p` is, so an estimate needs no parameter
+
+
+class Additive(QuantitativeDesign):
+    """Every respondent reports X + S."""
+
+    name = "additive"
+
+    mu_s: Mean
+    var_s: Variance = UNSET
+    dist_s: Family = "normal"
+
+    def branches(self) -> list[Branch]:
+        return [Branch(1, 1, Distribution(self.dist_s, self.mu_s, self.var_s))]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        Distribution(self.dist_s, self.mu_s, self.var_s).check("s")
+        return self
+
+
+class DianaPerri(Additive):
+    """Every respondent reports T·X + S."""
+
+    name = "diana_perri"
+
+    mu_t: Mean
+    var_t: Variance = UNSET
+    dist_t: Family = "gamma"
+
+    def branches(self) -> list[Branch]:
+        return [Branch(1, Distribution(self.dist_t, self.mu_t, self.var_t), super().branches()[0].offset)]
+
+    @model_validator(mode="after")
+    def _check_factor(self) -> Self:
+        _check_factor(Distribution(self.dist_t, self.mu_t, self.var_t), "t")
+        return self
+
+
+def _check_factor(factor: Distribution, suffix: str) -> None:
+    if factor.mean == 0:
+        raise InputError(
+            f"mu_{suffix} = 0 is not valid: the answers would say nothing of the mean. Change it."
+        )
+    factor.check(suffix)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from mcengine.designs import Draws
 from mcengine.errors import InputError, suggest
 from mcengine.npi.enumeration import check_enumerable, enumerated_shares
 from mcengine.npi.resampling import bootstrap_shares
@@ -22,8 +21,6 @@ from mcengine.studies.survey import ATTRIBUTES, Survey
 from mcengine.sweep.spec.values import Value
 from mcengine.sweep.study import REQUIRED, Cell, Outputs, Parameters, Rows, Shared, Study
 from mcengine.validation import MAX_SAMPLE_SIZE, Floats, Ints, whole_number
-
-_VALUES_AT_ONCE = 2**16
 
 
 class Reproducibility(Study):
@@ -100,16 +97,15 @@ class _ReproducibilityCell(Cell):
             self._intervals = Intervals.of(sample[None])
         if not effort.is_sampled.all():
             self._exact = enumerated_shares(self._intervals, self._m, effort.epsilon)
-        return survey.description()
+        return survey.description
 
     def run(self, streams: Streams) -> Rows:
         outputs: Outputs = {}
         if self._effort.n_b.size:
-            data, resamples = streams.states("data"), streams.states("bootstrap")
-            step = max(1, _VALUES_AT_ONCE // self._n)
+            resamples = streams.states("bootstrap")
             parts = [
-                self._bootstrap(data[i : i + step], resamples[i : i + step])
-                for i in range(0, len(data), step)
+                self._bootstrap(surveys, resamples[rows])
+                for rows, surveys in self._survey.simulated(self._n, streams)
             ]
             estimate, rp = map(np.concatenate, zip(*parts, strict=True))
             outputs |= {"estimate": ((), estimate), "rp": (("n_b", "epsilon"), rp)}
@@ -118,9 +114,9 @@ class _ReproducibilityCell(Cell):
             outputs |= {"rp_lower": (("n_o", "epsilon"), lower), "rp_upper": (("n_o", "epsilon"), upper)}
         return Rows(outputs)
 
-    def _bootstrap(self, data: States, resamples: States) -> tuple[Floats, Floats]:
+    def _bootstrap(self, surveys: Floats, resamples: States) -> tuple[Floats, Floats]:
         design, effort = self._survey.design, self._effort
-        intervals = Intervals.of(design.scores(design.surveys(self._survey.population, self._n, Draws(data))))
+        intervals = Intervals.of(design.scores(surveys))
         return intervals.estimate, bootstrap_shares(intervals, self._m, effort.epsilon, effort.n_b, resamples)
 
     def _bounds(self, states: States) -> Floats:

@@ -1,57 +1,96 @@
 """What the built-in studies share: a design, a population, and the variables that describe the pair."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from mcengine.designs import design_named
+from mcengine.designs import Draws, Trait, design_named, solve
+from mcengine.designs.design import defaults_of, is_unset
 from mcengine.errors import InputError, missing
+from mcengine.streams import Streams
+from mcengine.sweep.spec.values import Value, kind_of
 from mcengine.sweep.study import REQUIRED, Outputs, Parameters
-from mcengine.validation import Settings
 
 ATTRIBUTES = {
     "truth": {"symbol": "θ", "long_name": "true value", "role": "truth"},
     "estimate": {"symbol": "θ̂", "long_name": "estimate", "role": "estimate"},
-    "variance": {"symbol": "n·Var", "long_name": "variance of one respondent's score", "role": "variance"},
+    "variance": {
+        "symbol": "n·Var",
+        "long_name": "n times the moment estimator's variance",
+        "role": "variance",
+    },
     "privacy": {"symbol": "Δ", "long_name": "degree of privacy", "role": "privacy"},
+    "exposure": {"long_name": "P(trait | answer) of the most exposed carriers", "role": "exposure"},
+    "protection": {"long_name": "protection, from 0 for a direct question to 1", "role": "protection"},
+    "prevalence": {"symbol": "π"},
 }
+_TARGETS = ("target_privacy", "target_protection")
+_VALUES_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
 class Survey:
     design: Any
     population: Any
+    solved: str | None = None
 
     @staticmethod
     def parameters(given: Parameters) -> Mapping[str, Any]:
         if "design" not in given:
             raise InputError(missing("design", given))
         design = design_named(given["design"])
-        return {"design": REQUIRED, "n": REQUIRED} | _defaults(design) | _defaults(design.population)
+        population = {k: REQUIRED if is_unset(v) else v for k, v in defaults_of(design.population).items()}
+        return {"design": REQUIRED, "n": REQUIRED, **design.takes(given), **population} | dict.fromkeys(
+            _TARGETS
+        )
 
-    @classmethod
-    def of(cls, parameters: Parameters) -> Self:
+    @staticmethod
+    def of(parameters: Parameters) -> "Survey":
         design = design_named(parameters["design"])
-        return cls(_build(design, parameters), _build(design.population, parameters))
+        names = {"design", *_TARGETS, *design.model_fields, *design.population.model_fields}
+        return _survey(**{name: value for name, value in parameters.items() if name in names})
 
+    @functools.cached_property
     def description(self) -> Outputs:
-        values = {
-            "truth": self.population.truth,
-            "variance": self.design.variance(self.population),
-            "privacy": self.design.privacy(self.population),
+        privacy = _privacy_measure(self.population)
+        values = {"truth": self.population.truth}
+        values |= {
+            name: getattr(self.design, name)(self.population) for name in ("variance", privacy, "protection")
         }
+        values |= {f"solved_{self.solved}": getattr(self.design, self.solved)} if self.solved else {}
         return {name: ((), np.array(value, float)) for name, value in values.items()}
 
+    def simulated(self, n: int, streams: Streams) -> Iterator[tuple[slice, Any]]:
+        """Surveys, as many at a time as fit into the processor's cache, and their rows."""
+        states, step = streams.states("data"), max(1, _VALUES_AT_ONCE // self.design.values_in_survey(n))
+        for first in range(0, len(states), step):
+            rows = slice(first, first + step)
+            yield rows, self.design.surveys(self.population, n, Draws(states[rows]))
 
-@functools.cache
-def _defaults(model: type[Settings]) -> dict[str, Any]:
-    return {
-        name: REQUIRED if field.is_required() else field.default for name, field in model.model_fields.items()
-    }
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _survey(design: str, **given: Value) -> Survey:
+    """Cells that differ only in size share one survey, and so solve for a target once."""
+    kind = design_named(design)
+    population = kind.population(**{k: given.pop(k) for k in kind.population.model_fields if k in given})
+    targets = {name: given.pop(name) for name in _TARGETS if name in given}
+    if len(targets) > 1:
+        raise InputError("Give target_privacy or target_protection, not both.")
+    for name, target in targets.items():
+        if kind_of(target) != "number":
+            raise InputError(f"{name} = {target!r} is not valid: give a number.")
+        measure = "protection" if name == "target_protection" else _privacy_measure(population)
+        solved, found = solve(kind, population, measure, float(target), **given)  # type: ignore[arg-type]
+        return Survey(found, population, solved)
+    found = kind(**given)
+    for name in found.unset():
+        raise InputError(missing(name, ()))
+    found.variance(population)  # refuses a control variable whose tail is too long
+    return Survey(found, population)
 
 
-def _build(model: type[Settings], parameters: Parameters) -> Settings:
-    return model(**{name: parameters[name] for name in _defaults(model) if name in parameters})
+def _privacy_measure(population: Any) -> str:
+    return "exposure" if isinstance(population, Trait) else "privacy"

@@ -88,6 +88,7 @@ def test_commands_give_the_local_values(image, processes, tmp_path, platform):
     subprocess.run([DEPLOY / "make-keys.sh", tmp_path / "keys"], check=True)
     places = {
         r"0\.0\.0\.0|(?<=//)[\w-]*scheduler": "127.0.0.1",
+        "^eth0$": "lo",
         "8786": str(free_port()),
         "^/tmp": str(image),
         r"^/(keys|results)": rf"{tmp_path}/\1",

@@ -6,7 +6,7 @@ import subprocess
 import urllib.request
 
 import pytest
-from clusters import assert_closed_to_strangers, free_port, listening, needs
+from clusters import answers, assert_closed_to_strangers, free_port, listening, needs
 from distributed import Client
 from sweeps import COMMAND, ROOT, assert_same, built_in, cli, done, experiment, wait_until, write_experiment
 
@@ -14,8 +14,11 @@ import mcengine as mc
 
 
 def test_a_client_gives_the_local_values(processes, tmp_path):
-    _, address = processes.scheduler()
+    scheduler, address = processes.scheduler()
     processes.worker(address, "--nthreads", 2)
+    assert all(
+        answers(port) for port in listening(scheduler)
+    )  # Dask's defaults, which our clusters must not have
 
     def crashing(rng):
         return os._exit(1) if (x := rng.random()) < 0.1 else x

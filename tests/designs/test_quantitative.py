@@ -16,6 +16,9 @@ DESIGNS = [
     OptionalMultiplicative(p=0.7, var_s=0.2958),
     OptionalMultiplicative(p=0.4, var_s=3),
     OptionalMultiplicative(p=0.5, var_s=1e-4, dist_s="lognormal"),
+    designs.Additive(mu_s=1, var_s=3),
+    designs.Additive(mu_s=2, var_s=1, dist_s="gamma"),
+    designs.DianaPerri(mu_s=-1, var_s=2, mu_t=2, var_t=0.5),
 ]
 POPULATIONS = [
     Quantity(mu_x=4, var_x=2.5),
@@ -67,7 +70,15 @@ def test_simulation_against_theory(design, population):
     scores = design.scores(answers)
     assert_mean(scores, population.mu_x)
     assert_mean((scores - population.mu_x) ** 2, design.variance(population))
-    assert_mean((answers / getattr(design, "mu_s", 1) - x) ** 2, design.privacy(population))
+    assert_mean(((answers if isinstance(design, Greenberg) else scores) - x) ** 2, design.privacy(population))
+    # What X varies among 50 neighbouring answers is what the answer leaves hidden.
+    hidden = x[0, np.argsort(answers[0])].reshape(-1, 50).var(axis=1, ddof=1)
+    assert_within_error(
+        hidden.mean() / population.var_x,
+        design.protection(population),
+        hidden.std() / population.var_x / np.sqrt(hidden.size),
+        1e-3,
+    )
     below = (design.representative_sample(population, 39) >= scores.T).mean(axis=0)
     assert_binomial(below, scores.size, np.arange(1, 40) / 40)
 
@@ -122,3 +133,22 @@ def test_intervals_cover():
 def test_bad_input_is_named(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+def test_protection_against_closed_forms_and_independent_figures():
+    population = POPULATIONS[0]
+    for var_s in (0.01, 1, 100):
+        assert designs.Additive(mu_s=3, var_s=var_s).protection(population) == pytest.approx(
+            var_s / (var_s + 2.5), abs=1e-4
+        )
+    assert Greenberg(p=1, mu_y=0, var_y=1).protection(population) < 1e-4
+    assert Greenberg(p=0.7, mu_y=4, var_y=2.5).protection(population) == pytest.approx(1 - 0.7**2, abs=1e-4)
+    assert Greenberg(p=0.7, mu_y=400, var_y=1e-4).protection(population) == pytest.approx(0.3, abs=1e-4)
+    equal_delta = [
+        Greenberg(p=0.7, mu_y=4, var_y=1.578),
+        EichhornHayre(mu_s=2, var_s=0.264519),
+        OptionalMultiplicative(p=0.7, var_s=0.094471),
+    ]
+    assert [design.protection(population) for design in equal_delta] == pytest.approx(
+        [0.44, 0.28, 0.28], abs=0.01
+    )

@@ -90,7 +90,9 @@ def _address(scheduler: str) -> str:
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs a traceback for each lost connection. The pool says what matters in a line."""
-    loggers = [logging.getLogger(name) for name in ("distributed", "tornado", "asyncio", "bokeh")]
+    roots = ("distributed", "tornado", "asyncio", "bokeh")
+    names = {*roots, *(name for name in logging.root.manager.loggerDict if name.startswith(roots))}
+    loggers = [logging.getLogger(name) for name in names]
     levels = [logger.level for logger in loggers]
     try:
         for logger in loggers:

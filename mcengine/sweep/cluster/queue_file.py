@@ -7,11 +7,13 @@ import importlib
 import inspect
 import shlex
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 from mcengine.errors import InputError, suggest
 from mcengine.sweep.cluster.scheduler import LOOPBACK
@@ -25,6 +27,10 @@ _SYSTEMS = {  # the job's class in dask-jobqueue, and the command that lists a u
     "sge": ("SGEJob", "qstat -u"),
     "lsf": ("LSFJob", "bjobs -u"),
 }
+_OWN_ADDRESS = (  # prints the address by which a node reaches a host; nothing is sent
+    "import socket, sys; s = socket.socket(type=socket.SOCK_DGRAM); s.connect((sys.argv[1], 9)); "
+    "print(s.getsockname()[0])"
+)
 _OWN_KEYS = ("system", "jobs", "host", "port")
 _WITHHELD = {"self", "scheduler", "name", "security", "protocol", "nanny", "processes", "base_class_kwargs"}
 
@@ -71,6 +77,9 @@ class QueueFile:
         settings = self.settings | changes
         exports = [f"export {key}={shlex.quote(value)}" for key, value in environment.items()]
         arguments = ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+        if "interface" not in settings:  # Dask would listen on every interface
+            python, host = settings.get("python", sys.executable), urlsplit(address).hostname
+            arguments += ["--host", f'"$({python} -c {shlex.quote(_OWN_ADDRESS)} {host})"']
         settings["job_script_prologue"] = [*_lines(settings, "job_script_prologue"), *exports]
         settings["worker_extra_args"] = [*_lines(settings, "worker_extra_args"), *arguments]
         job = _job_class(self.system)(address, name, protocol="tls", nanny=False, processes=1, **settings)

@@ -40,7 +40,7 @@ class Parcel:
             sys.meta_path.insert(0, _SourceFinder(self.sources))
         for file, text in self.sources.values():
             linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
-        if self.folder is not None:
+        if self.folder is not None and self.folder not in sys.path:
             sys.path.append(self.folder)
         return pickle.loads(self.pickled)
 

@@ -36,7 +36,9 @@ class Sweep:
     @cached_property
     def job(self) -> Job:
         study, options = self.loaded.study, self.options
-        isolated = not study.releases_gil or bool(self.loaded.code) or options.time_limit is not None
+        isolated = (
+            not study.releases_gil or bool(self.loaded.parcel.sources) or options.time_limit is not None
+        )
         constant = frozenset(self.record.shared.keys() - self.record.grid.axes.keys())
         return Job(
             self.loaded.parcel,
@@ -133,9 +135,10 @@ def _base(files: Files) -> Path:
 
 def _find_study(recorded: StudyRecord, files: Files) -> LoadedStudy:
     source, _, name = recorded.name.rpartition(":")
-    beside = (_base(files) / (recorded.folder or "")).resolve()
-    folder = beside if recorded.folder and beside.is_dir() else Path()
-    is_lost = source.endswith(".py") and not (folder / source).is_file()
+    places = [(_base(files) / recorded.folder).resolve(), Path()] if recorded.folder else [Path()]
+    is_file = source.endswith(".py")
+    folder = next((place for place in places if (place / (source if is_file else "")).exists()), Path())
+    is_lost = is_file and not (folder / source).is_file()
     if is_lost or source == "__main__" or "<" in name:
         raise InputError(
             f"The study of {files.name} is {recorded.name}, which cannot be found from here. Run its "

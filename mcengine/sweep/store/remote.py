@@ -84,6 +84,7 @@ class RemoteFiles(Files):
             yield self
             with self._reaching():
                 self._store.delete(_CREATING)
+            self._saw(_CREATING, None)
         except OSError as error:
             raise InputError(f"Cannot create {self.name}: {error}") from None
 
@@ -145,7 +146,7 @@ class RemoteFiles(Files):
         return True
 
     def _saw(self, key: str, meta: Any) -> None:
-        self._versions[key] = meta and {"e_tag": meta["e_tag"], "version": meta["version"]}
+        self._versions[key] = meta and {name: meta[name] for name in ("e_tag", "version") if meta[name]}
 
     @contextlib.contextmanager
     def _reaching(self) -> Iterator[None]:

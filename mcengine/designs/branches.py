@@ -1,0 +1,73 @@
+"""One way in which a device turns X into an answer, and that answer's distribution."""
+
+import functools
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mcengine.designs.draws import Draws
+from mcengine.designs.laws import Distribution, quadrature
+from mcengine.validation import Floats
+
+_VALUES_AT_ONCE = 2**17
+
+
+@dataclass(frozen=True)
+class Branch:
+    """With probability `chance`, the answer is `factor`·X + `offset`."""
+
+    chance: float
+    factor: Distribution | Literal[0, 1] = 1
+    offset: Distribution | Literal[0] = 0
+
+    def answer(self, x: Floats, draws: Draws) -> Floats:
+        factor, offset = (
+            term.sample(draws, x.shape[1]) if isinstance(term, Distribution) else term
+            for term in (self.factor, self.offset)
+        )
+        return factor * x + offset
+
+    def moments(self, x: Distribution) -> tuple[float, float]:
+        """The answer's mean and variance."""
+        (a, var_a), (b, var_b) = moments_of(self.factor), moments_of(self.offset)
+        return a * x.mean + b, a * a * x.var + var_a * (x.var + x.mean**2) + var_b
+
+    def cdf(self, x: Distribution, z: Floats) -> Floats:
+        inner, slopes, intercepts, weights = _mixture(self, x)
+        parts = []
+        for piece in np.array_split(z, z.size * weights.size // _VALUES_AT_ONCE + 1):
+            with np.errstate(over="ignore"):
+                below = inner.cdf((piece[:, None] - intercepts) / slopes)
+            parts.append(np.einsum("zk,k->z", below, np.copysign(weights, slopes)))
+        return np.concatenate(parts) + weights[slopes < 0].sum()
+
+
+def moments_of(term: Distribution | float) -> tuple[float, float]:
+    return (term.mean, term.var) if isinstance(term, Distribution) else (term, 0.0)
+
+
+@functools.lru_cache(maxsize=64)
+def _mixture(branch: Branch, x: Distribution) -> tuple[Distribution, Floats, Floats, Floats]:
+    """The answer as a mixture of straight-line images of one term: its law, slopes, intercepts and weights.
+
+    That term is the one that moves the answer most, so that the integrand over the others is smooth. A normal's
+    distribution function is the cheapest, so it wins a near tie.
+    """
+    terms: list[Distribution | float] = [x if branch.factor else 0, branch.factor, branch.offset]
+    (mean_x, var_x), (mean_a, var_a), (_, var_b) = map(moments_of, terms)
+    effects = [var_x * (mean_a**2 + var_a), var_a * (mean_x**2 + var_x), var_b]
+    laws = {place: term for place, term in enumerate(terms) if isinstance(term, Distribution)}
+    inner = max(laws, key=lambda place: effects[place] * (3 if laws[place].family == "normal" else 1))
+    rules = [
+        quadrature(term, coarse=len(laws) == 3)
+        if place != inner and isinstance(term, Distribution)
+        else (np.array([0.0 if place == inner else term]), np.ones(1))
+        for place, term in enumerate(terms)
+    ]
+    values = [grid.ravel() for grid in np.meshgrid(*(nodes for nodes, _ in rules), indexing="ij")]
+    weights = np.einsum("i,j,k->ijk", *(weights for _, weights in rules)).ravel()
+    kept = weights > 1e-13
+    slopes = np.ones(weights.size) if inner == 2 else values[1 - inner]
+    intercepts = values[0] * values[1] + values[2]
+    return laws[inner], slopes[kept], intercepts[kept], weights[kept] / weights[kept].sum()

@@ -1,0 +1,92 @@
+"""Trait designs whose answers fall into categories. Counts are sufficient, so no respondent is simulated."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from mcengine.designs.design import Responses, refuse_unless
+from mcengine.designs.draws import Draws
+from mcengine.designs.populations import Trait
+from mcengine.designs.traits import TraitDesign, never_zero
+from mcengine.validation import Floats
+
+
+class CategoricalDesign(TraitDesign):
+    """A survey is a matrix with a row of counts for each question, in the order of `questions`."""
+
+    @abstractmethod
+    def score_table(self, width: int) -> Floats:
+        """The score of each answer to each question. The questions' mean scores add up to the estimate."""
+
+    @abstractmethod
+    def answer_rule(self, question: int) -> tuple[int, str]:
+        """The highest answer to a question, and a sentence that says so."""
+
+    def asked(self) -> list[tuple[int, str]]:
+        """For each question, its group and the column of `Responses` that holds its answers."""
+        return [(group, "answers") for group in range(len(self.shares()))]
+
+    def values_in_survey(self, n: int) -> int:
+        return sum(question.carrier.size for question in self.questions())
+
+    def surveys(self, population: Trait, n: int, draws: Draws) -> Floats:
+        questions, sizes = self.questions(), self.group_sizes(n)
+        chances = np.array([question.chances(population.admitted) for question in questions])
+        return draws.multinomial(np.array([sizes[question.group] for question in questions]), chances)
+
+    def moment(self, surveys: Floats) -> tuple[Floats, Floats]:
+        table = self.score_table(surveys.shape[2])
+        means, variances, sizes = mean_scores(surveys, table)
+        step = np.abs(np.diff(table)).max()
+        return means.sum(axis=1), np.sqrt(never_zero(variances.sum(axis=1), step, sizes.min(axis=1)))
+
+    def variance(self, population: Trait) -> float:
+        return float(self._variances(population).sum())
+
+    def as_survey(self, responses: Responses) -> Floats:
+        samples = []
+        for question, (group, column) in enumerate(self.asked()):
+            values, (highest, rule) = getattr(responses, column), self.answer_rule(question)
+            belongs = (
+                np.full(values.size, True)
+                if responses.group is None
+                else responses.group == self.group_codes[group]
+            )
+            refuse_unless(
+                ~belongs | ((values >= 0) & (values <= highest) & (values == np.rint(values))),
+                column,
+                values,
+                rule,
+            )
+            samples.append(values[belongs].astype(np.intp))
+        width = max(self.least_width(), *(sample.max() + 1 for sample in samples))
+        return np.array([[np.bincount(sample, minlength=width) for sample in samples]], float)
+
+    def least_width(self) -> int:
+        return 2
+
+    def as_responses(self, survey: Floats, rng: np.random.Generator) -> Floats | Responses:
+        columns: dict[str, dict[int, Floats]] = {"answers": {}, "direct": {}}
+        for (group, column), counts in zip(self.asked(), survey[0].astype(np.intp), strict=True):
+            columns[column][group] = rng.permutation(np.repeat(np.arange(counts.size, dtype=float), counts))
+        if not self.group_codes:
+            return columns["answers"][0]
+        answers, direct = (np.concatenate([by[0], by[1]]) if by else None for by in columns.values())
+        sizes = [columns["answers"][group].size for group in (0, 1)]
+        return Responses(np.asarray(answers), np.repeat(self.group_codes, sizes), direct)
+
+    def _variances(self, population: Trait) -> Floats:
+        """n times the variance of each question's mean score."""
+        self.check_complete()
+        questions = self.questions()
+        chances = np.array([question.chances(population.admitted) for question in questions])
+        table = self.score_table(chances.shape[1])
+        centred = table - (chances * table).sum(axis=1, keepdims=True)
+        return (chances * centred**2).sum(axis=1) / [self.shares()[question.group] for question in questions]
+
+
+def mean_scores(surveys: Floats, table: Floats) -> tuple[Floats, Floats, Floats]:
+    """By survey and question: the mean score, its estimated variance, and the number of answers."""
+    sizes, sums, squares = (np.einsum("sqk,qk->sq", surveys, table**power) for power in range(3))
+    means = sums / sizes
+    return means, np.maximum(squares / sizes - means**2, 0) / np.maximum(sizes - 1, 1), sizes

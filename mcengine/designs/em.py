@@ -1,0 +1,53 @@
+"""The EM algorithm for Poisson and negative binomial item counts, as published. It is a reference: `ml` is faster."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcengine.errors import InputError
+from mcengine.validation import finite_sample
+
+
+class EmFit(NamedTuple):
+    prevalence: float
+    means: list[float]
+    steps: int
+
+
+def em(
+    direct: Sequence[ArrayLike],
+    masked: Sequence[ArrayLike],
+    sizes: Sequence[float] | None = None,
+    *,
+    tolerance: float = 1e-10,
+    max_steps: int = 1_000_000,
+) -> EmFit:
+    """Fit the prevalence and the mean of each control variable.
+
+    For each control variable, `direct` has the answers X, `masked` the answers X + Z, and `sizes` its known
+    negative binomial size, or `math.inf` for a Poisson, which is the default.
+    """
+    xs = [finite_sample("direct", sample, 1) for sample in direct]
+    ys = [finite_sample("masked", sample, 1) for sample in masked]
+    alphas = [1 / size for size in sizes or [math.inf] * len(xs)]
+    prevalence, means = 0.5, [float(x.mean()) + 0.1 for x in xs]
+    for step in range(1, max_steps + 1):
+        carriers = []
+        for y, mean, alpha in zip(ys, means, alphas, strict=True):
+            odds = prevalence * y * (1 + alpha * mean)
+            carriers.append(
+                float(
+                    (odds / np.maximum(odds + (1 - prevalence) * mean * (1 + alpha * (y - 1)), 1e-300)).sum()
+                )
+            )
+        before = [prevalence, *means]
+        prevalence = sum(carriers) / sum(y.size for y in ys)
+        means = [
+            float(x.sum() + y.sum() - z) / (x.size + y.size) for x, y, z in zip(xs, ys, carriers, strict=True)
+        ]
+        if max(abs(new - old) for new, old in zip([prevalence, *means], before, strict=True)) < tolerance:
+            return EmFit(prevalence, means, step)
+    raise InputError(f"EM did not converge in {max_steps:,} steps. Raise max_steps or tolerance.")

@@ -1,0 +1,153 @@
+"""Log-likelihoods of a control variable plus a hidden trait, with their first and second derivatives.
+
+Each has the prevalence π and two parameters, a and b, of one control variable. `data` has two rows, one for
+each sample that sees this variable. The result is the value, the gradient by (π, a, b), and the Hessian's
+entries ππ, πa, πb, aa, ab and bb.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from mcengine.compiled import inline, kernel
+from mcengine.validation import Floats
+
+Terms: TypeAlias = tuple[float, float, float, float, float, float, float, float, float, float]
+
+COUNTS, NORMAL, LOGNORMAL, GAMMA = range(4)
+
+
+@kernel
+def count_terms(data: Floats, masks: Floats, width: int, pi: float, a: float, alpha: float) -> Terms:
+    """Histograms of X + Z, where Z is 1 with probability masks[0] + masks[1]·π in each sample.
+
+    X has variance μ + αμ²: Poisson for α = 0, negative binomial of size 1/α above, and binomial of size −1/α
+    below. `a` is log μ, or for the binomial log(μ/(1 + αμ)), so that it is free. With t(y) = p(y)/p(y − 1), an
+    answer y > 0 has probability p(y − 1)·((1 − z)·t(y) + z). The factorials are left out.
+    """
+    spread = 1 / (1 - alpha * math.exp(a)) if alpha < 0 else 1 + alpha * math.exp(a)
+    mu = math.exp(a) * (spread if alpha < 0 else 1.0)
+    q, log_spread = mu / spread, math.log1p(alpha * mu) if alpha > 0 else math.log(spread)
+    value = g_pi = h_pi = h_pia = h_pib = size = total = 0.0
+    plain = plain_b = plain_bb = mixed = mixed_b = mixed_bb = 0.0
+    for sample in range(2):
+        z, rate = masks[sample, 0] + masks[sample, 1] * pi, masks[sample, 1]
+        above = 0.0
+        for y in range(width - 1, 0, -1):
+            count, growth = data[sample, y], max(1 + alpha * (y - 1), 0.0)
+            lean = (y - 1) / growth if growth > 1e-12 else 0.0
+            certain = above + (count if z == 0 else 0.0)  # answers whose X is surely y or more
+            total += certain
+            if certain and alpha:
+                value += certain * math.log(growth)
+            plain_b, plain_bb = plain_b + certain * lean, plain_bb + certain * lean * lean
+            if count and z:
+                t = q * growth / y if growth > 1e-12 else 0.0
+                inverse = 1 / ((1 - z) * t + z)
+                without, pull = (1 - z) * t * inverse, rate * (1 - t) * inverse
+                cross, doubt = count * rate * t * inverse * inverse, count * without * (1 - without)
+                value -= count * math.log(inverse / y)
+                g_pi, h_pi = g_pi + count * pull, h_pi - count * pull * pull
+                h_pia, h_pib = h_pia - cross, h_pib - cross * lean
+                plain, plain_b = plain + count * without, plain_b + count * without * lean
+                plain_bb += count * without * lean * lean
+                mixed, mixed_b, mixed_bb = (
+                    mixed + doubt,
+                    mixed_b + doubt * lean,
+                    mixed_bb + doubt * lean * lean,
+                )
+            above += count
+        size += above + data[sample, 0]
+        if data[sample, 0] and z:
+            value += data[sample, 0] * math.log1p(-z)
+            g_pi -= data[sample, 0] * rate / (1 - z)
+            h_pi -= data[sample, 0] * (rate / (1 - z)) ** 2
+    ratio, ratio_1, ratio_2 = _log_ratio(alpha * mu, log_spread)
+    value += total * (a if alpha < 0 else a - log_spread) - size * mu * ratio
+    expected = total + plain  # the sum of X, given the answers
+    if alpha < 0:
+        return value, g_pi, expected - size * mu, 0.0, h_pi, h_pia, 0.0, mixed - size * mu * spread, 0.0, -1.0
+    g_a = (expected - size * mu) / spread
+    g_b = plain_b - expected * q - size * mu * mu * ratio_1
+    h_aa = (mixed - (expected * alpha + size) * mu) / spread**2
+    h_ab = (mixed_b - mixed * q) / spread - g_a * q
+    h_bb = mixed_bb - 2 * q * mixed_b + (mixed + expected) * q * q - plain_bb - size * mu**3 * ratio_2
+    return value, g_pi, g_a, g_b, h_pi, h_pia / spread, h_pib - h_pia * q, h_aa, h_ab, h_bb
+
+
+@inline
+def _log_ratio(x: float, log1p_x: float) -> tuple[float, float, float]:
+    """log(1 + x)/x and its two derivatives."""
+    if abs(x) < 1e-3:
+        return (
+            1 - x * (1 / 2 - x * (1 / 3 - x * (1 / 4 - x / 5))),
+            -1 / 2 + x * (2 / 3 - x * (3 / 4 - x * 4 / 5)),
+            2 / 3 - x * (3 / 2 - x * 12 / 5),
+        )
+    ratio = log1p_x / x
+    first = (1 / (1 + x) - ratio) / x
+    return ratio, first, (-1 / (1 + x) ** 2 - 2 * first) / x
+
+
+@kernel
+def continuous_terms(family: int, data: Floats, shifts: Floats, pi: float, a: float, b: float) -> Terms:
+    """Answers X + shift·Z, with a shift for each sample, in rows that are padded with NaN.
+
+    (a, b) is the mean and the log precision of X or of log X, or for a gamma the log mean and the log shape.
+    """
+    scale = math.exp(b)
+    digamma, trigamma = _digammas(scale) if family == GAMMA else (0.0, 0.0)
+    if family == GAMMA:
+        constants = scale, scale * b - math.lgamma(scale), b + 1 - digamma, scale - scale * scale * trigamma
+    else:
+        constants = scale, (b - math.log(2 * math.pi)) / 2, 0.0, 0.0
+    value = g_pi = g_a = g_b = h_pi = h_pia = h_pib = h_aa = h_ab = h_bb = 0.0
+    for sample in range(2):
+        for y in data[sample]:
+            if math.isnan(y):
+                break
+            log_0, a_0, b_0, aa_0, ab_0, bb_0 = _log_density(family, y, a, constants)
+            log_1, a_1, b_1, aa_1, ab_1, bb_1 = _log_density(family, y - shifts[sample], a, constants)
+            lesser = math.exp(-abs(log_1 - log_0))
+            f_0, f_1 = (lesser, 1.0) if log_1 > log_0 else (1.0, lesser)
+            inverse = 1 / ((1 - pi) * f_0 + pi * f_1)
+            w_1, pull, cross = pi * f_1 * inverse, (f_1 - f_0) * inverse, f_0 * f_1 * inverse * inverse
+            w_0, d_a, d_b = (1 - pi) * f_0 * inverse, a_1 - a_0, b_1 - b_0
+            value += max(log_0, log_1) - math.log(inverse)
+            g_pi, g_a, g_b = g_pi + pull, g_a + w_0 * a_0 + w_1 * a_1, g_b + w_0 * b_0 + w_1 * b_1
+            h_pi, h_pia, h_pib = h_pi - pull * pull, h_pia + cross * d_a, h_pib + cross * d_b
+            h_aa += w_0 * aa_0 + w_1 * aa_1 + w_0 * w_1 * d_a * d_a
+            h_ab += w_0 * ab_0 + w_1 * ab_1 + w_0 * w_1 * d_a * d_b
+            h_bb += w_0 * bb_0 + w_1 * bb_1 + w_0 * w_1 * d_b * d_b
+    return value, g_pi, g_a, g_b, h_pi, h_pia, h_pib, h_aa, h_ab, h_bb
+
+
+@inline
+def _log_density(
+    family: int, x: float, a: float, constants: tuple[float, float, float, float]
+) -> tuple[float, float, float, float, float, float]:
+    """With its derivatives by a, b, aa, ab and bb."""
+    scale, constant, first, second = constants
+    if family != NORMAL and x <= 0:
+        return -np.inf, 0.0, 0.0, 0.0, 0.0, 0.0
+    log_x = 0.0 if family == NORMAL else math.log(x)
+    if family == GAMMA:
+        ratio = math.exp(log_x - a)
+        fit = scale * (log_x - a - ratio)
+        by_a, by_b = scale * (ratio - 1), fit + scale * first
+        return constant + fit - log_x, by_a, by_b, -scale * ratio, by_a, by_b + second
+    gap = (x if family == NORMAL else log_x) - a
+    fit = -scale * gap * gap / 2
+    return constant + fit - log_x, scale * gap, fit + 0.5, -scale, scale * gap, fit
+
+
+@inline
+def _digammas(x: float) -> tuple[float, float]:
+    """The digamma and trigamma functions, by recurrence and then their asymptotic series."""
+    first = second = 0.0
+    while x < 12:
+        first, second, x = first - 1 / x, second + 1 / (x * x), x + 1
+    r = 1 / (x * x)
+    first += math.log(x) - 0.5 / x - r * (1 / 12 - r * (1 / 120 - r * (1 / 252 - r / 240)))
+    return first, second + (1 + 0.5 / x + r * (1 / 6 - r * (1 / 30 - r * (1 / 42 - r / 30)))) / x

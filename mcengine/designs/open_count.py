@@ -1,0 +1,133 @@
+"""Item counts whose neutral question has no ceiling: it is Poisson or negative binomial."""
+
+import functools
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+from pydantic import Field
+
+from mcengine.designs.categorical import mean_scores
+from mcengine.designs.design import ESTIMATORS, UNSET, defaults_of, is_unset
+from mcengine.designs.item_count import CountDesign
+from mcengine.designs.populations import Trait
+from mcengine.designs.traits import never_zero
+from mcengine.errors import InputError
+from mcengine.validation import Floats
+
+MAX_COUNT = 10_000
+POISSON, NEGATIVE_BINOMIAL = "poisson", "negative_binomial"
+
+Control: TypeAlias = Literal["poisson", "negative_binomial"]
+ControlMean: TypeAlias = Annotated[float, Field(gt=0, le=1000)]
+ControlSize: TypeAlias = Annotated[float, Field(gt=0, le=1e9)]
+
+
+class Tian(CountDesign):
+    """The control group reports a neutral count X, and the treated group X plus the trait."""
+
+    name = "tian"
+    estimators = ESTIMATORS
+
+    control: Control = "poisson"
+    control_mean: ControlMean = UNSET
+    control_size: ControlSize = UNSET
+    fit_control: Control | None = None
+
+    @classmethod
+    def takes(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        control = given.get("control", POISSON)
+        taken = defaults_of(Tian) | {"fit_control": control}
+        return {k: v for k, v in taken.items() if k != "control_size" or control != POISSON}
+
+    def controls(self) -> list[tuple[str, float, float]]:
+        """The family, mean and size of each control variable."""
+        return [(self.control, self.control_mean, self.control_size)]
+
+    def control_laws(self) -> list[Floats]:
+        return [
+            count_law(mean, 0 if family == POISSON else 1 / size) for family, mean, size in self.controls()
+        ]
+
+    def answer_rule(self, question: int) -> tuple[int, str]:
+        return MAX_COUNT, f"A count is a whole number from 0 to {MAX_COUNT:,}."
+
+    def dispersions(self, surveys: Floats, estimator: str) -> tuple[Floats, Floats, list[bool]]:
+        """By moments of the directly asked answers. An underdispersed sample gives the Poisson limit."""
+        direct, is_wide = surveys[:, 1::2], [(self.fit_control or c[0]) != POISSON for c in self.controls()]
+        if not any(is_wide):
+            return np.zeros(direct.shape[:2]), np.zeros(direct.shape[:2]), is_wide
+        mean, mean_variance, size = mean_scores(
+            direct, np.tile(np.arange(direct.shape[2], dtype=float), (len(is_wide), 1))
+        )
+        mean = np.maximum(mean, 0.1 / size)
+        alpha = np.maximum(mean_variance * size - mean, 0) / mean**2 * is_wide
+        if estimator == "ml":
+            return alpha, np.zeros_like(alpha), is_wide
+        return alpha, 2 * (1 + alpha) * (alpha + 1 / mean) ** 2 / size * is_wide, [False] * len(is_wide)
+
+
+class KowalczykWieczorkowski(Tian):
+    """Group 1 reports X₁ directly and X₂ plus the trait, and group 2 reports X₂ and X₁ plus the trait.
+
+    `moment` is the empirical best linear unbiased estimator (EBLUE).
+    """
+
+    name = "kowalczyk_wieczorkowski"
+    group_codes = (1, 2)
+    asks_directly = True
+
+    control2: Control | None = None
+    control2_mean: ControlMean = UNSET
+    control2_size: ControlSize = UNSET
+
+    @classmethod
+    def takes(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        first = given.get("control", POISSON)
+        second = given.get("control2") or first
+        taken = {**Tian.takes(given), "control2": first, "control2_mean": given.get("control_mean", UNSET)}
+        if second != POISSON:  # the first's size is the second's default, whatever the first's family
+            taken |= {"control2_size": given.get("control_size", UNSET)}
+            taken |= {"control_size": UNSET} if is_unset(given.get("control2_size", UNSET)) else {}
+        return taken | ({} if first == second else {"fit_control": None})
+
+    def unset(self) -> list[str]:
+        return [name for name in super().unset() if not name.startswith("control2")]
+
+    def controls(self) -> list[tuple[str, float, float]]:
+        mean = self.control_mean if is_unset(self.control2_mean) else self.control2_mean
+        size = self.control_size if is_unset(self.control2_size) else self.control2_size
+        return [*super().controls(), (self.control2 or self.control, mean, size)]
+
+    def asked(self) -> list[tuple[int, str]]:
+        return [(1, "answers"), (0, "direct"), (0, "answers"), (1, "direct")]
+
+    def moment(self, surveys: Floats) -> tuple[Floats, Floats]:
+        means, variances, sizes = mean_scores(surveys, self.score_table(surveys.shape[2]))
+        first, second = (
+            never_zero(variances[:, i] + variances[:, i + 1], 1, sizes.min(axis=1)) for i in (0, 2)
+        )
+        weight = second / (first + second)
+        return weight * (means[:, 0] + means[:, 1]) + (1 - weight) * (means[:, 2] + means[:, 3]), np.sqrt(
+            weight * first
+        )
+
+    def variance(self, population: Trait) -> float:
+        return float(
+            1 / (1 / np.maximum(self._variances(population).reshape(2, 2).sum(axis=1), 1e-300)).sum()
+        )
+
+
+@functools.lru_cache(maxsize=64)
+def count_law(mean: float, alpha: float) -> Floats:
+    """The probabilities of a count of variance mean + α·mean², as far as they matter."""
+    reach = int(mean + 10 * (mean + alpha * mean**2) ** 0.5 + 40 * (1 + alpha * mean))
+    below = np.arange(min(reach, MAX_COUNT))
+    zero = -np.log1p(alpha * mean) / alpha if alpha else -mean
+    steps = np.log(mean / (1 + alpha * mean) * (1 + alpha * below) / (below + 1))
+    law = np.exp(zero + np.concatenate([[0], steps.cumsum()]))
+    if law.sum() < 1 - 1e-9:
+        raise InputError(
+            f"A count of mean {mean:g} and size {1 / alpha:g} can pass {MAX_COUNT:,}. Raise the size."
+        )
+    return law[: np.flatnonzero(law > 1e-16)[-1] + 1]

@@ -1,0 +1,97 @@
+"""Solving for the one parameter that gives a design a chosen privacy."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from mcengine.designs.design import UNSET, Design
+from mcengine.errors import InputError
+
+_ZOOMS = 12
+
+
+def solve(
+    design: type[Design], population: Any, measure: str, target: float, **given: Any
+) -> tuple[str, Design]:
+    """Find the parameter that is left out, so that `measure` equals `target`, and return its name and the design.
+
+    `measure` is "protection", "privacy" or "exposure". Of several solutions, that of least variance is taken.
+    """
+    from scipy.optimize import brentq  # slow to import
+
+    name = free_parameter(design, given)
+    errors: list[InputError] = []
+
+    def build(value: float) -> Design:
+        return design(**given, **{name: value})
+
+    def miss(value: float) -> float:
+        try:
+            return getattr(build(value), measure)(population) - target
+        except InputError as error:
+            errors.append(error)
+            return math.nan
+
+    misses = {value: miss(value) for value in _candidates(design, name)}
+    if np.isnan(list(misses.values())).all():
+        raise errors[len(errors) // 2]
+    for _ in range(_ZOOMS):
+        values = sorted(misses)
+        roots = [value for value in values if abs(misses[value]) < 1e-12 * max(target, 1e-300)]
+        roots += [
+            brentq(miss, a, b, xtol=1e-300, rtol=1e-10)
+            for a, b in itertools.pairwise(values)
+            if misses[a] * misses[b] < 0
+        ]
+        if roots:  # mirror images, as in Warner's design, differ in variance by rounding alone
+            variances = {root: build(root).variance(population) for root in roots}
+            return name, build(
+                max(root for root in roots if variances[root] <= min(variances.values()) * 1.0001)
+            )
+        # The target may lie on a narrow peak, or just short of where the design stops being valid.
+        nearest = int(np.nanargmin([abs(misses[value]) for value in values]))
+        around = np.linspace(values[max(nearest - 1, 0)], values[min(nearest + 1, len(values) - 1)], 8)[1:-1]
+        misses |= {value: miss(value) for value in around.tolist()}
+    low, high = (float(extreme(list(misses.values()))) + target for extreme in (np.nanmin, np.nanmax))
+    raise InputError(
+        f"No value of {name} gives {measure} = {target:g}. It reaches from {max(low, 0):.4g} to {high:.4g}: choose a "
+        "target in that range, or change the other parameters."
+    )
+
+
+def free_parameter(design: type[Design], given: Mapping[str, Any]) -> str:
+    blanks: dict[str, Any] = {
+        name: UNSET for name, field in design.model_fields.items() if field.is_required()
+    }
+    absent = design.model_construct(**blanks | dict(given)).unset()
+    if len(absent) != 1:
+        state = f"{' and '.join(absent)} are" if absent else "none is"
+        raise InputError(
+            f"A target needs exactly one of the design's parameters to be left out, but {state}."
+        )
+    if design.model_fields[absent[0]].annotation is not float:
+        raise InputError(
+            f"A target cannot be met by choosing {absent[0]}, a whole number. Leave out another."
+        )
+    return absent[0]
+
+
+def _candidates(design: type[Design], name: str) -> list[float]:
+    limits = {
+        key: getattr(rule, key)
+        for rule in design.model_fields[name].metadata
+        for key in ("ge", "gt", "le", "lt")
+        if hasattr(rule, key)
+    }
+    positive = 10.0 ** np.concatenate([np.arange(-12, -3, 3), np.arange(-3, 4, 0.5), np.arange(4, 25, 4)])
+    if limits.get("le", limits.get("lt")) == 1:
+        return [0.0, *special.expit(np.sinh(np.linspace(-3.3, 3.3, 33))).tolist(), 1.0]
+    return (
+        positive.tolist()
+        if limits.get("ge", limits.get("gt", -1)) >= 0
+        else [*(-positive).tolist(), 0.0, *positive.tolist()]
+    )

@@ -1,0 +1,186 @@
+"""Designs with one group and yes/no answers. Most are one misclassification matrix."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from pydantic import model_validator
+from scipy import special
+
+from mcengine.designs.categorical import CategoricalDesign
+from mcengine.designs.design import Fit
+from mcengine.designs.populations import Probability
+from mcengine.designs.traits import Question
+from mcengine.errors import InputError
+from mcengine.validation import Floats
+
+
+class OneQuestionDesign(CategoricalDesign):
+    """The score's variance is known for each prevalence, so the interval is a score interval (Wilson's)."""
+
+    def limits(self, surveys: Floats, estimate: Floats, se: Floats, z: Floats) -> tuple[Floats, Floats]:
+        (at_zero, slope), k = self._second_moment(), z**2 / surveys.sum(axis=(1, 2))
+        centre = (estimate + k * slope / 2) / (1 + k)
+        reach = np.sqrt(np.maximum(centre**2 - (estimate**2 - k * at_zero) / (1 + k), 0))
+        return np.minimum(centre - reach, estimate), np.maximum(centre + reach, estimate)
+
+    def surprise(self, surveys: Floats, estimate: Floats, se: Floats, prevalence: Floats) -> Floats:
+        at_zero, slope = self._second_moment()
+        variance = np.maximum(at_zero + (slope - prevalence) * prevalence, 1e-12) / surveys.sum(axis=(1, 2))
+        return np.abs(estimate - prevalence) / np.sqrt(variance)
+
+    def _second_moment(self) -> tuple[float, float]:
+        """E(score²) is the first value plus the second times the prevalence."""
+        (question,) = self.questions()
+        squares = self.score_table(question.carrier.size)[0] ** 2
+        return (question.without * squares).sum(), ((question.carrier - question.without) * squares).sum()
+
+    @model_validator(mode="after")
+    def _check_identified(self) -> Self:
+        (question,) = self.questions()
+        settings = ", ".join(f"{name} = {value:g}" for name, value in self)
+        if np.abs(question.carrier - question.without).max() < 1e-9:
+            raise InputError(
+                f"With {settings}, answers are the same with the trait and without it. Change that."
+            )
+        return self
+
+
+class YesNoDesign(OneQuestionDesign):
+    @abstractmethod
+    def chances_of_yes(self) -> tuple[float, float]:
+        """Without the trait, and with it."""
+
+    def questions(self) -> list[Question]:
+        return [Question(0, *(np.array([1 - yes, yes]) for yes in self.chances_of_yes()))]
+
+    def score_table(self, width: int) -> Floats:
+        without, carrier = self.chances_of_yes()
+        return (np.array([[0.0, 1.0]]) - without) / (carrier - without)
+
+    def answer_rule(self, question: int) -> tuple[int, str]:
+        return 1, "An answer to a yes/no question is 1 or 0."
+
+    def maximum_likelihood(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Fit:
+        return moment
+
+
+class Direct(YesNoDesign):
+    """The sensitive question itself."""
+
+    name = "direct"
+
+    def chances_of_yes(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+
+class Warner(YesNoDesign):
+    """With probability `p` the sensitive question, and otherwise its opposite."""
+
+    name = "warner"
+    p: Probability
+
+    def chances_of_yes(self) -> tuple[float, float]:
+        return 1 - self.p, self.p
+
+
+class Crosswise(Warner):
+    """Yes if the answers to the sensitive question and to one of prevalence `p` are the same."""
+
+    name = "crosswise"
+
+
+class Triangular(YesNoDesign):
+    """Yes if the trait, or a neutral one of prevalence `p`, or both apply."""
+
+    name = "triangular"
+    p: Probability
+
+    def chances_of_yes(self) -> tuple[float, float]:
+        return self.p, 1.0
+
+
+class UnrelatedQuestion(YesNoDesign):
+    """With probability `p` the sensitive question, and otherwise one of prevalence `p_unrelated`."""
+
+    name = "unrelated_question"
+    p: Probability
+    p_unrelated: Probability
+
+    def chances_of_yes(self) -> tuple[float, float]:
+        unrelated = (1 - self.p) * self.p_unrelated
+        return unrelated, min(self.p + unrelated, 1)
+
+
+class Forced(YesNoDesign):
+    """A forced yes with probability `p_yes`, a forced no with `p_no`, and otherwise the truth."""
+
+    name = "forced"
+    p_yes: Probability
+    p_no: Probability
+
+    def chances_of_yes(self) -> tuple[float, float]:
+        if self.p_yes + self.p_no > 1 + 1e-9:
+            raise InputError(f"p_yes + p_no = {self.p_yes + self.p_no:g} is not valid: keep it below 1.")
+        return self.p_yes, 1 - self.p_no
+
+
+class TwoDeck(OneQuestionDesign):
+    """Two yes/no answers, written as 2·first + second.
+
+    The first is true with probability `w`, or else with `p`, and is otherwise a coin's. The second has `q` and `t`.
+    """
+
+    name = "two_deck"
+    w: Probability
+    p: Probability
+    q: Probability
+    t: Probability
+
+    def questions(self) -> list[Question]:
+        first, second = (np.array([1 - truthful, 1 + truthful]) / 2 for truthful in self._truthful())
+        carrier = np.outer(first, second).ravel()
+        return [Question(0, carrier[::-1], carrier)]
+
+    def score_table(self, width: int) -> Floats:
+        a, b = self._truthful()
+        return 0.5 + np.array([[-a - b, b - a, a - b, a + b]]) / (2 * (a * a + b * b))
+
+    def answer_rule(self, question: int) -> tuple[int, str]:
+        return 3, "The two answers are written as 2·first + second, from 0 to 3."
+
+    def least_width(self) -> int:
+        return 4
+
+    def maximum_likelihood(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Fit:
+        (question,), counts = self.questions(), surveys[:, 0].T.copy()
+        without, change = question.without[:, None], (question.carrier - question.without)[:, None]
+
+        def log_likelihood(prevalence: Floats) -> Floats:
+            return special.xlogy(counts, without + change * prevalence).sum(axis=0)
+
+        zero, one = np.zeros(len(surveys)), np.ones(len(surveys))
+        best = _last_true(
+            lambda x: (counts * change / (without + change * x + 1e-300)).sum(axis=0) > 0, zero, one, 44
+        )
+        floor = log_likelihood(best) - z * z / 2
+        lower, upper = (_last_true(lambda x: log_likelihood(x) > floor, best, end, 24) for end in (zero, one))
+        information = (counts * (change / np.maximum(without + change * best, 1e-100)) ** 2).sum(axis=0)
+        is_inside = (best > 0) & (best < 1) & (information > 0)
+        return Fit(
+            best, np.where(is_inside, np.maximum(information, 1e-300) ** -0.5, moment.se), lower, upper
+        )
+
+    def _truthful(self) -> tuple[float, float]:
+        return self.w + (1 - self.w) * self.p, self.q + (1 - self.q) * self.t
+
+
+def _last_true(holds: Callable[[Floats], Any], start: Floats, end: Floats, halvings: int) -> Floats:
+    """How far from `start` towards `end` a condition holds. Either end is returned exactly."""
+    near, far = start, end
+    for _ in range(halvings):
+        middle = (near + far) / 2
+        is_true = holds(middle)
+        near, far = np.where(is_true, middle, near), np.where(is_true, far, middle)
+    return np.where(far == end, end, near)

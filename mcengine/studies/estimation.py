@@ -1,0 +1,62 @@
+"""How well a design's estimators recover the truth."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from mcengine.designs.design import ESTIMATORS
+from mcengine.errors import InputError, suggest
+from mcengine.proportions import normal_quantile
+from mcengine.streams import Streams
+from mcengine.studies.survey import ATTRIBUTES, Survey
+from mcengine.sweep.study import Cell, Outputs, Parameters, Rows, Shared, Study
+from mcengine.validation import MAX_SAMPLE_SIZE, whole_number
+
+_VARIABLES = ("estimate", "se", "ci_lower", "ci_upper")
+
+
+class Estimation(Study):
+    version = "1"
+    libraries = ("numba", "scipy")
+    releases_gil = True
+    shared = MappingProxyType({"estimator": "moment"})
+    attributes = ATTRIBUTES | {
+        "se": {"long_name": "standard error", "role": "se"},
+        "ci_lower": {"long_name": "lower confidence limit", "role": "ci_lower"},
+        "ci_upper": {"long_name": "upper confidence limit", "role": "ci_upper"},
+    }
+
+    def parameters(self, given: Parameters) -> Mapping[str, Any]:
+        return {**Survey.parameters(given), "level": 0.95}
+
+    def cell(self, parameters: Parameters, shared: Shared) -> Cell:
+        for name in set(shared["estimator"]) - set(ESTIMATORS):
+            raise InputError(f"estimator = {name!r} is not known. {suggest(name, ESTIMATORS)}")
+        survey, n = Survey.of(parameters), whole_number("n", parameters["n"], 2, MAX_SAMPLE_SIZE)
+        survey.design.group_sizes(n)
+        return _EstimationCell(survey, n, shared["estimator"], normal_quantile(parameters.get("level", 0.95)))
+
+
+@dataclass
+class _EstimationCell(Cell):
+    survey: Survey
+    n: int
+    estimators: tuple[Any, ...]
+    z: float
+
+    def prepare(self) -> Outputs:
+        return self.survey.description
+
+    def run(self, streams: Streams) -> Rows:
+        design = self.survey.design
+        applying = {place: name for place, name in enumerate(self.estimators) if name in design.estimators}
+        found = np.full((len(_VARIABLES), len(streams), len(self.estimators)), np.nan)
+        for rows, surveys in self.survey.simulated(self.n, streams):
+            for place, fit in zip(
+                applying, design.fit(surveys, list(applying.values()), self.z), strict=True
+            ):
+                found[:, rows, place] = fit
+        return Rows({name: (("estimator",), values) for name, values in zip(_VARIABLES, found, strict=True)})

@@ -1,0 +1,296 @@
+import numpy as np
+import pandas as pd
+import pytest
+from montecarlo import FALSE_ALARM, assert_binomial, assert_within_error
+from scipy import stats
+
+from mcengine import designs as d
+from mcengine.designs import Draws, Trait
+from mcengine.errors import InputError
+from mcengine.streams import seeded_states
+
+NB = {"control": "negative_binomial", "control_mean": 4 / 3, "control_size": 2}
+
+
+def either(chance, first, second, rng):
+    return np.where(rng.random(np.broadcast(first, second).shape) < chance, first, second)
+
+
+def coin(chance, z, rng):
+    return rng.random(z.size) < chance
+
+
+def deck(z, first, second, rng):
+    return either(first, z, either(second, z, coin(0.5, z, rng), rng), rng)
+
+
+def nb(z, rng):
+    return rng.negative_binomial(2, 0.6, z.size)
+
+
+# Each design beside what its respondents do: the answers that each group would give.
+DESIGNS = [
+    (d.Direct(), lambda z, rng: [z]),
+    (d.Warner(p=0.7), lambda z, rng: [either(0.7, z, ~z, rng)]),
+    (d.Crosswise(p=0.2), lambda z, rng: [z == coin(0.2, z, rng)]),
+    (d.Triangular(p=0.3), lambda z, rng: [z | coin(0.3, z, rng)]),
+    (d.UnrelatedQuestion(p=0.6, p_unrelated=0.25), lambda z, rng: [either(0.6, z, coin(0.25, z, rng), rng)]),
+    (d.Forced(p_yes=0.2, p_no=0.1), lambda z, rng: [either(0.7, z, coin(2 / 3, z, rng), rng)]),
+    (
+        d.TwoDeck(w=0.3, p=0.4, q=0.1, t=0.2),
+        lambda z, rng: [2 * deck(z, 0.3, 0.4, rng) + deck(z, 0.1, 0.2, rng)],
+    ),
+    (
+        d.ItemCount(items=4, p_item=0.4, allocation=0.7),
+        lambda z, rng: [rng.binomial(4, 0.4, z.size) + extra for extra in (z, 0)],
+    ),
+    (
+        d.ChaudhuriChristofides(items=3, p_item=0.5, p_unrelated=0.3),
+        lambda z, rng: [
+            rng.binomial(3, 0.5, z.size) + (coin(f, z, rng) | s) for f, s in ((0.3, z), (0.7, ~z))
+        ],
+    ),
+    (d.Tian(control_mean=2), lambda z, rng: [rng.poisson(2, z.size) + extra for extra in (z, 0)]),
+    (d.Tian(**NB, allocation=0.4), lambda z, rng: [nb(z, rng) + extra for extra in (z, 0)]),
+    (d.KowalczykWieczorkowski(control_mean=2), lambda z, rng: [rng.poisson(2, z.size) + z] * 2),
+    (d.KowalczykWieczorkowski(**NB), lambda z, rng: [nb(z, rng) + z] * 2),
+    (
+        d.KowalczykWieczorkowski(
+            control_mean=2, control2="negative_binomial", control2_mean=4 / 3, control2_size=2, allocation=0.3
+        ),
+        lambda z, rng: [nb(z, rng) + z, rng.poisson(2, z.size) + z],
+    ),
+    (
+        d.ContinuousItemCount(shift=1, control_mean=7, control_var=1),
+        lambda z, rng: [rng.normal(7, 1, z.size) + s * z for s in (-1, 1)],
+    ),
+    (
+        d.ContinuousItemCount(shift=2, control="gamma", control_mean=8, control_var=8, allocation=0.6),
+        lambda z, rng: [rng.gamma(8, 1, z.size) + s * z for s in (-2, 2)],
+    ),
+]
+each_design = pytest.mark.parametrize(
+    ("design", "respondents"), DESIGNS, ids=[design.name for design, _ in DESIGNS]
+)
+
+
+def test_every_trait_design_is_tested():
+    known = {
+        cls for cls in vars(d).values() if isinstance(cls, type) and getattr(cls, "population", None) is Trait
+    }
+    assert known - {d.YesNoDesign} == {type(design) for design, _ in DESIGNS}
+
+
+@each_design
+@pytest.mark.parametrize("prevalence", [0.0, 0.01, 0.3, 0.98])
+def test_unbiased_with_the_stated_variance_and_covering_intervals(design, respondents, prevalence):
+    n, runs = 1000, 1000 if design.name.startswith("continuous") else 4000
+    population = Trait(prevalence=prevalence)
+    fits = design.fit(
+        design.surveys(population, n, Draws(seeded_states(1, runs))), design.estimators, 1.959964
+    )
+    errors = fits[0].estimate - prevalence
+    assert_within_error(errors.mean(), 0, errors.std() / runs**0.5, 1e-12)
+    assert_within_error(
+        (errors**2).mean(), design.variance(population) / n, (errors**2).std() / runs**0.5, 1e-12
+    )
+    for name, fit in zip(design.estimators, fits, strict=True):
+        assert (
+            (fit.se > 0) & (fit.lower <= fit.estimate) & (fit.estimate <= fit.upper) & (fit.lower < fit.upper)
+        ).all()
+        assert name == "moment" or (fit.lower.min() >= 0 and fit.upper.max() <= 1)
+        covered = ((fit.lower <= prevalence + 1e-12) & (prevalence <= fit.upper)).mean()
+        # At a boundary, or with a handful of yes answers, an interval can miss on one side only.
+        assert_binomial(min(covered, 0.95) if prevalence != 0.3 else covered, runs, 0.95)
+
+
+@each_design
+def test_simulation_and_privacy_against_literal_respondents(design, respondents):
+    rng, population = np.random.default_rng(1), Trait(prevalence=0.2)
+    z = rng.random(400_000) < 0.2
+    ours, exposures = design.simulate(population, 100_000, rng=2), []
+    for group, answers in enumerate(respondents(z, rng)):
+        simulated = ours.answers[ours.group == design.group_codes[group]] if design.group_codes else ours
+        assert stats.ks_2samp(simulated, answers * 1.0).pvalue > FALSE_ALARM
+        classes = pd.qcut(answers, 200, labels=False) if answers.dtype == float else answers
+        posterior = pd.Series(z).groupby(classes).transform("mean")[z]
+        exposures.append(posterior.nlargest(z.sum() // 10).mean())
+    # The top tenth of the carriers is 8,000 people, among some 8,000/exposure who answer alike.
+    exposure = design.exposure(population)
+    assert_within_error(max(exposures), exposure, exposure * np.sqrt((1 - exposure) / 8000), 1e-9)
+    assert design.protection(population) == pytest.approx((1 - exposure) / 0.8)
+
+
+def test_disclosure_against_the_published_formulas():
+    population = Trait(prevalence=0.2)
+    assert d.Triangular(p=0.3).disclosure(population)[0] == pytest.approx([0, 0.2 / (0.2 + 0.8 * 0.3)])
+    assert d.Triangular(p=0.3).exposure(population) == pytest.approx(0.2 / (0.2 + 0.8 * 0.3))
+    assert d.Tian(control_mean=2).disclosure(population)[0, :12] == pytest.approx(
+        np.arange(12) / (np.arange(12) + 8)
+    )
+    miller = d.ItemCount(items=3, p_item=0.6)
+    assert miller.disclosure(population)[0, [0, 4]] == pytest.approx([0, 1])
+    assert (miller.ceiling_exposure(), miller.floor_exposure()) == pytest.approx((0.216, 0.064))
+    assert d.Direct().protection(population) == 0
+
+
+def test_two_deck_variance_against_its_closed_form():
+    a, b = 0.3 + 0.7 * 0.4, 0.1 + 0.9 * 0.2
+    closed = (a * a + b * b + 2 * a * a * b * b) / (4 * (a * a + b * b) ** 2) - (2 * 0.3 - 1) ** 2 / 4
+    assert DESIGNS[6][0].variance(Trait(prevalence=0.3)) == pytest.approx(closed)
+
+
+@pytest.mark.parametrize(("size", "chance"), [(7, 0.3), (500, 0.01), (500, 0.4), (500, 0.9), (200_000, 0.25)])
+def test_counts_against_the_binomial(size, chance):
+    counts = Draws(seeded_states(1, 100_000)).multinomial(
+        np.array([size]), np.array([[0.1 * (1 - chance), chance, 0.9 * (1 - chance)]])
+    )
+    assert (counts.sum(axis=2) == size).all()
+    cuts = np.unique(stats.binom.ppf(np.linspace(0.01, 0.99, 25), size, chance))
+    assert_binomial(
+        (counts[:, 0, 1, None] <= cuts).mean(axis=0), 100_000, stats.binom.cdf(cuts, size, chance)
+    )
+
+
+def test_an_estimate_at_the_boundary_is_honest():
+    answers = [1] * 25 + [0] * 75
+    moment, ml = (d.Warner(p=0.7).estimate(answers, estimator=name) for name in ("moment", "ml"))
+    wilson = stats.binomtest(25, 100).proportion_ci(method="wilson")
+    assert (moment.estimate, *moment.ci) == pytest.approx((np.array([0.25, *wilson]) - 0.3) / 0.4)
+    assert (ml.estimate, ml.ci[0], ml.se) == pytest.approx((0, 0, np.sqrt(0.25 * 0.75 / 99) / 0.4))
+    assert d.Warner(p=0.7).estimate([0] * 100, estimator="ml").ci[1] > 0.01
+    assert d.Direct().estimate([0] * 50).se > 0.01
+    assert d.Tian().estimate([0] * 20, [0, 1] * 10).se > 0.01
+
+
+def test_against_r(shared, expected):
+    def check(found, estimate, se=None, tolerance=1e-6):
+        assert found.estimate == pytest.approx(estimate, abs=tolerance)
+        assert se is None or found.se == pytest.approx(se, abs=max(tolerance, 1e-4))
+
+    def read(name):
+        return pd.read_csv(shared / "data" / expected[name]["file"]), expected[name]
+
+    data, r = read("nigeria")
+    check(
+        d.Forced(p_yes=1 / 6, p_no=1 / 6).estimate(data.y.dropna()),
+        r["prevalence"]["estimate"],
+        r["prevalence"]["se"],
+    )
+    data, r = read("students_unrelated")
+    for name, item in r["questions"].items():
+        check(
+            d.UnrelatedQuestion(p=0.5, p_unrelated=item["alpha"]).estimate(data[name]),
+            item["RRuni"]["estimate"],
+            item["RRuni"]["se"],
+        )
+    data, r = read("race")
+    sensitive, ml = r["diff_in_means"]["sensitive"], r["ml_intercept"]
+    check(
+        d.ItemCount(items=3).estimate(data.y, data.treat),
+        sensitive["coef"]["(Intercept)"],
+        sensitive["se"]["(Intercept)"],
+    )
+    check(
+        d.ItemCount(items=3).estimate(data.y, data.treat, estimator="ml"),
+        ml["prevalence"],
+        ml["prevalence_se"],
+        2e-5,
+    )
+    for suffix, first, second in (
+        ("pp", "poisson", "poisson"),
+        ("pnb", "poisson", NB["control"]),
+        ("nbnb", NB["control"], NB["control"]),
+    ):
+        data, r = read(f"synthetic_improved_ict_{suffix}")
+        design = d.KowalczykWieczorkowski(control=first, control2=second)
+        check(design.estimate(data.y, data.group, data.x), r["eblue"])
+        check(design.estimate(data.y, data.group, data.x, estimator="ml_moment_size"), r["em_tol_1e13"]["pi"])
+        xs, ys = (
+            [data[column][data.group == group] for group in groups]
+            for column, groups in (("x", (1, 2)), ("y", (2, 1)))
+        )
+        sizes = [2 if family != "poisson" else np.inf for family in (first, second)]
+        assert d.em(xs, ys, sizes).prevalence == pytest.approx(
+            r.get("em_r_known_2_tol_1e13", r["em_tol_1e13"])["pi"], abs=1e-6
+        )
+        if tian := r.get("tian_control_x1_treatment_y2"):
+            answers = np.concatenate([xs[0], ys[0]]), np.repeat([0, 1], 500)
+            check(d.Tian(control=first).estimate(*answers), tian.pop("moment"))
+            check(
+                d.Tian(control=first).estimate(*answers, estimator="ml_moment_size"),
+                next(iter(tian.values()))["pi"],
+            )
+    data, r = read("synthetic_continuous_ict")
+    check(d.ContinuousItemCount(shift=1).estimate(data.y, data.group), r["moment"])
+    for family in ("normal", "lognormal"):
+        check(
+            d.ContinuousItemCount(shift=1, control=family).estimate(data.y, data.group, estimator="ml"),
+            r[f"em_{family}_tol_1e13"]["pi"],
+        )
+
+
+def test_model_choice():
+    population, p_values = Trait(prevalence=0.2), []
+    mixed = DESIGNS[13][0]
+    assert (
+        d.model_choice(mixed, *mixed.simulate(population, 20_000, rng=1))[0].controls[1]
+        == "negative_binomial"
+    )
+    for seed in range(400):
+        answers, group, _ = d.Tian(control_mean=2).simulate(population, 2000, rng=seed)
+        (poisson,) = (c for c in d.model_choice(d.Tian(), answers, group) if c.controls == ("poisson",))
+        p_values.append([poisson.p_value, d.overdispersion_test(answers[group == 0]).p_value])
+    assert_binomial(np.mean(np.less(p_values, 0.1), axis=0), 400, 0.1)
+    mean = (answers.sum() - 1000 * poisson.prevalence) / 2000
+    share = poisson.prevalence * group
+    value = np.log(
+        (1 - share) * stats.poisson.pmf(answers, mean) + share * stats.poisson.pmf(answers - 1, mean)
+    ).sum()
+    assert (poisson.aic, poisson.bic) == pytest.approx((4 - 2 * value, 2 * np.log(2000) - 2 * value))
+
+
+def test_solving_for_a_target():
+    trait, quantity = Trait(prevalence=0.2), d.Quantity(mu_x=4, var_x=2.5)
+    assert d.solve(d.Greenberg, quantity, "privacy", 1.2234, mu_y=4, var_y=1.578)[1].p == pytest.approx(0.7)
+    assert d.solve(d.Greenberg, quantity, "privacy", 1.5234, p=0.7, var_y=1.578)[1].mu_y == pytest.approx(5)
+    assert d.solve(d.Additive, quantity, "protection", 0.5, mu_s=0)[1].var_s == pytest.approx(2.5, rel=1e-3)
+    for protection in (0.001, 0.5, 0.9999):
+        p = 0.5 + abs(d.solve(d.Warner, trait, "protection", protection)[1].p - 0.5)
+        assert (1 - p) / (0.2 * p + 0.8 * (1 - p)) == pytest.approx(protection)
+    with pytest.raises(InputError, match=r"reaches from 1.875 to"):
+        d.solve(d.Greenberg, quantity, "privacy", 1, p=0.25, mu_y=4)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: d.Warner(p=0.5), "p = 0.5, answers are the same"),
+        (lambda: d.Triangular(p=1), "answers are the same"),
+        (lambda: d.Forced(p_yes=0.5, p_no=0.5), "answers are the same"),
+        (lambda: d.Forced(p_yes=0.7, p_no=0.5), "keep it below 1"),
+        (lambda: d.TwoDeck(w=0, p=0, q=0, t=0), "answers are the same"),
+        (lambda: d.ContinuousItemCount(shift=0), "shift = 0"),
+        (lambda: d.Direct().estimate([0, 1, 2]), r"answers\[2\] is 2"),
+        (lambda: d.Direct().estimate([0, 1], [0, 1]), "has no group"),
+        (lambda: d.Direct().estimate([0, 1], estimator="ml_moment_size"), "does not apply"),
+        (lambda: d.ItemCount(items=3).estimate([1, 2, 3, 4]), "needs group"),
+        (lambda: d.ItemCount(items=3).estimate([1, 4, 4, 2], [1, 1, 0, 0]), r"answers\[2\] is 4"),
+        (
+            lambda: d.ItemCount(items=3).estimate([1, 2, 3, 2], [1, 1, 2, 2]),
+            "1 for the group with the sensitive item",
+        ),
+        (lambda: d.Tian().estimate([1, 2.5, 3, 2], [1, 1, 0, 0]), "whole number"),
+        (lambda: d.Tian().simulate(Trait(prevalence=0.1), 100), "'control_mean' is missing"),
+        (lambda: d.Tian(control_mean=2).simulate(Trait(prevalence=0.1), 3), "under two respondents"),
+        (
+            lambda: d.ContinuousItemCount(shift=1, control="gamma").estimate(
+                [-5, 2, 3, 2], [1, 1, 2, 2], estimator="ml"
+            ),
+            "did not converge",
+        ),
+    ],
+)
+def test_bad_input_is_named(build, message):
+    with pytest.raises(InputError, match=message):
+        build()

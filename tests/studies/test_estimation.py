@@ -1,0 +1,123 @@
+import functools
+
+import numpy as np
+import pytest
+from montecarlo import assert_within_error
+from sweeps import ROOT, assert_same, experiment
+
+import mcengine as mc
+
+
+def estimation(replications=50, **grid):
+    return experiment("estimation", replications, **{"n": 400, "prevalence": 0.2} | grid)
+
+
+@pytest.fixture(scope="module")
+def slides(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("slides")
+    return functools.cache(
+        lambda name: mc.run(ROOT / f"experiments/slides/{name}.toml", folder / name).load()
+    )
+
+
+def test_every_row_of_the_slides(shared_rows, slides):
+    found, published, se, rounding = [], [], [], []
+    for row in shared_rows("reference/slides.csv"):
+        is_poisson = row["control2"] in ("", "poisson")
+        ds = (
+            slides("poisson").sel(design=row["design"])
+            if is_poisson
+            else slides("negative_binomial").sel(first=row["control"])
+        )
+        errors = (ds.estimate - ds.truth).sel(n=int(row["n"]), prevalence=float(row["prevalence"]))
+        ours = errors.sel(estimator=row["estimator"]).values
+        if row["measure"] == "rmse":
+            found.append(np.sqrt((ours**2).mean()))
+            se.append((ours**2).std() / 2 / found[-1] / 100)
+        else:
+            found.append((abs(ours) <= abs(errors.sel(estimator="restricted").values)).mean())
+            se.append(np.sqrt(found[-1] * (1 - found[-1])) / 100)
+        published.append(float(row["published"]))
+        rounding.append(5e-4)
+    assert_within_error(found, published, np.sqrt(2) * np.array(se), np.array(rounding))
+
+
+def test_estimators_share_their_draws_and_one_that_does_not_apply_is_nan(tmp_path):
+    cases = {"W": {"design": "warner", "p": 0.7}, "T": {"design": "tian", "control_mean": 2}}
+    every = mc.run(
+        estimation(technique=cases, estimator=["ml_moment_size", "moment", "restricted"]), tmp_path / "a"
+    ).load()
+    assert_same(
+        mc.run(estimation(technique=cases), tmp_path / "b", batch_seconds=0), every.sel(estimator="moment")
+    )
+    assert every.estimate.sel(estimator="restricted", drop=True).equals(
+        every.estimate.sel(estimator="moment", drop=True).clip(0, 1)
+    )
+    assert every.estimate.sel(estimator="ml_moment_size").count("replication").values.tolist() == [0, 50]
+    assert (every.status == 1).all()
+
+
+def test_batches_do_not_move_a_fit(tmp_path):
+    sweep = estimation(
+        design="kowalczyk_wieczorkowski",
+        control="negative_binomial",
+        control_mean=2,
+        control_size=1,
+        estimator=["moment", "ml"],
+    )
+    assert_same(mc.run(sweep, tmp_path / "a", batch_seconds=0), mc.run(sweep, tmp_path / "b"))
+
+
+def test_noncompliance_and_a_wrong_control_bias_the_estimates(store):
+    grid = {
+        "design": "tian",
+        "control": "negative_binomial",
+        "control_mean": 2,
+        "control_size": 1,
+        "n": 20_000,
+    }
+    sweep = estimation(
+        1000, noncompliance=[0, 0.25], fit_control=["poisson", "negative_binomial"], estimator="ml", **grid
+    )
+    estimates = mc.run(sweep, store).estimate.load()
+    right = estimates.sel(fit_control="negative_binomial")
+    assert_within_error(right.mean("replication"), [0.2, 0.15], right.std("replication") / 1000**0.5)
+    assert (estimates.sel(fit_control="poisson").mean("replication") < 0.05).all()
+
+
+def test_a_size_is_taken_only_by_negative_binomial_cells(store):
+    ds = mc.run(
+        estimation(
+            design="tian", control=["poisson", "negative_binomial"], control_mean=2, control_size=[1, 5]
+        ),
+        store,
+    )
+    assert [np.unique(ds.variance.sel(control=family)).size for family in ds.control.values] == [1, 2]
+
+
+@pytest.mark.parametrize("name", ["equal_privacy", "equal_privacy_traits"])
+def test_equal_privacy(store, name):
+    ds = mc.run(ROOT / f"experiments/{name}.toml", store).load()
+    assert (abs(ds.protection - ds.target_protection) < 1e-6).all()
+    assert (ds[[key for key in ds if key.startswith("solved_")]].to_dataarray().count("variable") == 1).all()
+    assert ds.estimate.notnull().all()
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ({"design": "warner", "p": 0.5}, "answers are the same"),
+        ({"design": "warner"}, "'p' is missing"),
+        ({"design": "tian"}, "'control_mean' is missing"),
+        ({"design": "warner", "p": 0.7, "estimator": "mle"}, "Did you mean 'ml'"),
+        ({"design": "warner", "p": 0.7, "allocation": 0.3}, "No cell takes 'allocation'"),
+        ({"design": "warner", "p": 0.7, "level": 95}, "level = 95"),
+        ({"design": "warner", "p": 0.7, "target_protection": 0.5}, "none is"),
+        ({"design": "forced", "target_protection": 0.5}, "p_yes and p_no are"),
+        ({"design": "warner", "target_protection": 1.5}, "reaches from 0 to 1"),
+        ({"design": "item_count", "p_item": 0.5, "target_protection": 0.5}, "whole number"),
+    ],
+)
+def test_bad_input_is_named(store, grid, message):
+    with pytest.raises(mc.InputError, match=message):
+        mc.run(estimation(**grid), store)
