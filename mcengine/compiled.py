@@ -18,14 +18,19 @@ State: TypeAlias = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 """An SFC64 state as a tuple, which the compiler keeps in registers."""
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: bool) -> F:
     """Compile `function` to code that releases the GIL, and keep that code on disk if it can."""
     # Numba's cache misses a changed callee in another file, so the cache's name covers those files.
     function.__qualname__ += "_" + _sources_digest(Path(function.__code__.co_filename).parent)
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # raised where no folder is writable
         compiled.enable_caching()
     return compiled
+
+
+def lean_kernel(function: F) -> F:
+    """A kernel that allocates nothing, and so need not count references to the arrays that it passes on."""
+    return kernel(function, _nrt=False)
 
 
 def inline(function: F) -> F:

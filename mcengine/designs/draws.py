@@ -5,6 +5,7 @@ import threading
 import numpy as np
 
 from mcengine.compiled import kernel
+from mcengine.designs.multinomial import multinomial
 from mcengine.streams import States, live_state
 from mcengine.validation import Floats, Ints
 
@@ -37,17 +38,7 @@ class Draws:
 
     def multinomial(self, sizes: Ints, chances: Floats) -> Floats:
         """For each size and row of chances, how many fall into each class. The cost does not grow with the size."""
-        remaining = chances[:, ::-1].cumsum(axis=1)[:, ::-1]
-        counts = np.zeros((len(self.states), *chances.shape))
-        _split(
-            _generator.rng,
-            _generator.live,
-            self.states,
-            sizes,
-            chances / np.maximum(remaining, 1e-300),
-            counts,
-        )
-        return counts
+        return multinomial(self.states, sizes, chances)
 
     def _draw(self, kind: int, n: int, shape: float = 0.0) -> Floats:
         values = np.empty((len(self.states), n))
@@ -69,22 +60,5 @@ def _fill(
                 out[row, i] = rng.standard_normal()
             else:
                 out[row, i] = rng.standard_gamma(shape)
-        for word in range(4):
-            states[row, word] = live[word]
-
-
-@kernel
-def _split(
-    rng: np.random.Generator, live: States, states: States, sizes: Ints, hazards: Floats, out: Floats
-) -> None:
-    for row in range(out.shape[0]):
-        for word in range(4):
-            live[word] = states[row, word]
-        for sample, left in enumerate(sizes):
-            for k, hazard in enumerate(hazards[sample]):
-                if left == 0:
-                    break
-                out[row, sample, k] = count = left if hazard >= 1 else rng.binomial(left, hazard)
-                left -= count
         for word in range(4):
             states[row, word] = live[word]

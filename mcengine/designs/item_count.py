@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from mcengine.designs.categorical import CategoricalDesign
+from mcengine.designs.categorical import CategoricalDesign, mean_counts
 from mcengine.designs.design import UNSET, Allocation, Fit
 from mcengine.designs.likelihoods import COUNTS
 from mcengine.designs.populations import Probability
@@ -28,8 +28,10 @@ class CountDesign(CategoricalDesign):
         """The probability of each count, for each control variable."""
 
     @abstractmethod
-    def dispersions(self, surveys: Floats, estimator: str) -> tuple[Floats, Floats, list[bool]]:
-        """By survey and control variable, α of `likelihoods` and its variance; and which of them to fit."""
+    def dispersions(
+        self, mean: Floats, variance: Floats, size: Floats, estimator: str
+    ) -> tuple[Floats, Floats, list[bool]]:
+        """α of `likelihoods`, its variance and whether to fit it, from the moments of each pair's second question."""
 
     def masks(self) -> Floats:
         """The chance that the first and the second question of a pair add one: intercept and slope in π."""
@@ -55,13 +57,15 @@ class CountDesign(CategoricalDesign):
 
     def maximum(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Maximum:
         pairs, masks = surveys.reshape(len(surveys), -1, 2, surveys.shape[2]), self.masks()
-        alpha, variance, is_free = self.dispersions(surveys, estimator)
-        sizes, sums = (
-            np.einsum("scqk,k->scq", pairs, np.arange(pairs.shape[3]) ** power * 1.0) for power in (0, 1)
+        means, variances, sizes = (part.reshape(pairs.shape[:3]).T for part in mean_counts(surveys))
+        alpha, variance, is_free = self.dispersions(
+            means[1].T, variances[1].T * sizes[1].T, sizes[1].T, estimator
         )
-        added = sizes * (masks[:, 0] + masks[:, 1] * moment.estimate[:, None, None])
-        size = sizes.sum(axis=2)
-        mean = np.maximum((sums - added).sum(axis=2), 0.2 * sums.sum(axis=2) + 0.1) / size
+        added = (masks[:, :1] + masks[:, 1:] * moment.estimate)[:, None]
+        mean = (
+            np.maximum((sizes * (means - added)).sum(axis=0), 0.2 * (sizes * means).sum(axis=0) + 0.1)
+            / sizes.sum(axis=0)
+        ).T
         start = np.log(mean / np.maximum(1 + np.minimum(alpha, 0) * mean, 0.02))
         return maximise(
             Model(COUNTS, masks, np.array(is_free)),
@@ -104,8 +108,10 @@ class ItemCount(CountDesign):
         highest = self.items + bool(self.masks()[question].any())
         return highest, f"This group's list has {highest} items, so its counts run from 0 to {highest}."
 
-    def dispersions(self, surveys: Floats, estimator: str) -> tuple[Floats, Floats, list[bool]]:
-        return np.full((len(surveys), 1), -1 / self.items), np.zeros((len(surveys), 1)), [False]
+    def dispersions(
+        self, mean: Floats, variance: Floats, size: Floats, estimator: str
+    ) -> tuple[Floats, Floats, list[bool]]:
+        return np.full(mean.shape, -1 / self.items), np.zeros(mean.shape), [False]
 
 
 class ChaudhuriChristofides(ItemCount):

@@ -10,25 +10,38 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mcengine.compiled import inline, kernel
+from mcengine.compiled import inline, lean_kernel
 from mcengine.validation import Floats
 
 Terms: TypeAlias = tuple[float, float, float, float, float, float, float, float, float, float]
 
 COUNTS, NORMAL, LOGNORMAL, GAMMA = range(4)
+MAX_COUNT = 10_000
+_RECIPROCALS = 1 / np.maximum(np.arange(MAX_COUNT + 2), 1)
 
 
-@kernel
-def count_terms(data: Floats, masks: Floats, width: int, pi: float, a: float, alpha: float) -> Terms:
+@lean_kernel
+def count_terms(
+    data: Floats,
+    masks: Floats,
+    width: int,
+    pi: float,
+    a: float,
+    alpha: float,
+    frees_alpha: bool,
+    has_value: bool,
+) -> Terms:
     """Histograms of X + Z, where Z is 1 with probability masks[0] + masks[1]·π in each sample.
 
     X has variance μ + αμ²: Poisson for α = 0, negative binomial of size 1/α above, and binomial of size −1/α
     below. `a` is log μ, or for the binomial log(μ/(1 + αμ)), so that it is free. With t(y) = p(y)/p(y − 1), an
-    answer y > 0 has probability p(y − 1)·((1 − z)·t(y) + z). The factorials are left out.
+    answer y > 0 has probability p(y − 1)·((1 − z)·t(y) + z). The value, whose logarithms are most
+    of the cost, is left out unless `has_value`, and never has the terms that no free parameter moves.
     """
-    spread = 1 / (1 - alpha * math.exp(a)) if alpha < 0 else 1 + alpha * math.exp(a)
-    mu = math.exp(a) * (spread if alpha < 0 else 1.0)
-    q, log_spread = mu / spread, math.log1p(alpha * mu) if alpha > 0 else math.log(spread)
+    mu = math.exp(a)
+    spread = 1 / (1 - alpha * mu) if alpha < 0 else 1 + alpha * mu
+    mu *= spread if alpha < 0 else 1.0
+    q, log_spread = mu / spread, math.log(spread) if alpha < 0 else math.log1p(alpha * mu) if alpha else 0.0
     value = g_pi = h_pi = h_pia = h_pib = size = total = 0.0
     plain = plain_b = plain_bb = mixed = mixed_b = mixed_bb = 0.0
     for sample in range(2):
@@ -36,18 +49,20 @@ def count_terms(data: Floats, masks: Floats, width: int, pi: float, a: float, al
         above = 0.0
         for y in range(width - 1, 0, -1):
             count, growth = data[sample, y], max(1 + alpha * (y - 1), 0.0)
-            lean = (y - 1) / growth if growth > 1e-12 else 0.0
+            if not (above or count):
+                continue
+            lean = (y - 1) / growth if alpha > 0 else float(y - 1)
             certain = above + (count if z == 0 else 0.0)  # answers whose X is surely y or more
             total += certain
-            if certain and alpha:
+            if certain and alpha and frees_alpha and has_value:
                 value += certain * math.log(growth)
             plain_b, plain_bb = plain_b + certain * lean, plain_bb + certain * lean * lean
             if count and z:
-                t = q * growth / y if growth > 1e-12 else 0.0
+                t = q * growth * _RECIPROCALS[y] if growth > 1e-12 else 0.0
                 inverse = 1 / ((1 - z) * t + z)
                 without, pull = (1 - z) * t * inverse, rate * (1 - t) * inverse
                 cross, doubt = count * rate * t * inverse * inverse, count * without * (1 - without)
-                value -= count * math.log(inverse / y)
+                value -= count * math.log(inverse * _RECIPROCALS[y]) if has_value else 0.0
                 g_pi, h_pi = g_pi + count * pull, h_pi - count * pull * pull
                 h_pia, h_pib = h_pia - cross, h_pib - cross * lean
                 plain, plain_b = plain + count * without, plain_b + count * without * lean
@@ -60,7 +75,7 @@ def count_terms(data: Floats, masks: Floats, width: int, pi: float, a: float, al
             above += count
         size += above + data[sample, 0]
         if data[sample, 0] and z:
-            value += data[sample, 0] * math.log1p(-z)
+            value += data[sample, 0] * math.log(1 - z) if has_value else 0.0
             g_pi -= data[sample, 0] * rate / (1 - z)
             h_pi -= data[sample, 0] * (rate / (1 - z)) ** 2
     ratio, ratio_1, ratio_2 = _log_ratio(alpha * mu, log_spread)
@@ -90,7 +105,7 @@ def _log_ratio(x: float, log1p_x: float) -> tuple[float, float, float]:
     return ratio, first, (-1 / (1 + x) ** 2 - 2 * first) / x
 
 
-@kernel
+@lean_kernel
 def continuous_terms(family: int, data: Floats, shifts: Floats, pi: float, a: float, b: float) -> Terms:
     """Answers X + shift·Z, with a shift for each sample, in rows that are padded with NaN.
 

@@ -10,12 +10,12 @@ from pydantic import Field
 from mcengine.designs.categorical import mean_scores
 from mcengine.designs.design import ESTIMATORS, UNSET, defaults_of, is_unset
 from mcengine.designs.item_count import CountDesign
+from mcengine.designs.likelihoods import MAX_COUNT
 from mcengine.designs.populations import Trait
 from mcengine.designs.traits import never_zero
 from mcengine.errors import InputError
 from mcengine.validation import Floats
 
-MAX_COUNT = 10_000
 POISSON, NEGATIVE_BINOMIAL = "poisson", "negative_binomial"
 
 Control: TypeAlias = Literal["poisson", "negative_binomial"]
@@ -52,16 +52,13 @@ class Tian(CountDesign):
     def answer_rule(self, question: int) -> tuple[int, str]:
         return MAX_COUNT, f"A count is a whole number from 0 to {MAX_COUNT:,}."
 
-    def dispersions(self, surveys: Floats, estimator: str) -> tuple[Floats, Floats, list[bool]]:
-        """By moments of the directly asked answers. An underdispersed sample gives the Poisson limit."""
-        direct, is_wide = surveys[:, 1::2], [(self.fit_control or c[0]) != POISSON for c in self.controls()]
-        if not any(is_wide):
-            return np.zeros(direct.shape[:2]), np.zeros(direct.shape[:2]), is_wide
-        mean, mean_variance, size = mean_scores(
-            direct, np.tile(np.arange(direct.shape[2], dtype=float), (len(is_wide), 1))
-        )
+    def dispersions(
+        self, mean: Floats, variance: Floats, size: Floats, estimator: str
+    ) -> tuple[Floats, Floats, list[bool]]:
+        """An underdispersed sample gives the Poisson limit."""
+        is_wide = [(self.fit_control or family) != POISSON for family, _, _ in self.controls()]
         mean = np.maximum(mean, 0.1 / size)
-        alpha = np.maximum(mean_variance * size - mean, 0) / mean**2 * is_wide
+        alpha = np.maximum(variance - mean, 0) / mean**2 * is_wide
         if estimator == "ml":
             return alpha, np.zeros_like(alpha), is_wide
         return alpha, 2 * (1 + alpha) * (alpha + 1 / mean) ** 2 / size * is_wide, [False] * len(is_wide)

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mcengine.compiled import inline, kernel
+from mcengine.compiled import inline, lean_kernel
 from mcengine.designs.design import Fit
 from mcengine.designs.likelihoods import COUNTS, Terms, continuous_terms, count_terms
 from mcengine.validation import Floats
@@ -19,9 +19,9 @@ Point: TypeAlias = tuple[float, float, float, float]
 
 _EDGE = 1e-13  # an answer may be impossible at exactly 0 or 1
 _SCAN = 16
-_CLEAR_SE = 0.12
+_CLEAR_SE = 0.2
 _FAR_FROM_EDGE = 10.0
-_A, _B, _A_BY_PI, _B_BY_PI, _PI_BY_B, _WIDTH = range(6)
+_A, _B, _A_BY_PI, _B_BY_PI, _PI_BY_B, _WIDTH, _GAIN = range(7)
 
 
 class Model(NamedTuple):
@@ -48,11 +48,13 @@ def maximise(model: Model, data: Floats, start: Floats, b_variance: Floats, mome
     data, b_variance, guess, guess_se = map(
         np.ascontiguousarray, (data, b_variance, moment.estimate, moment.se)
     )
-    _maximise_each(model, data, parameters, b_variance, guess, guess_se, z, found)
+    _maximise_each(
+        model, data, parameters, b_variance, guess, guess_se, z, np.zeros((3, data.shape[1], 7)), found
+    )
     return Maximum(Fit(*found[:4]), found[4], parameters)
 
 
-@kernel
+@lean_kernel
 def _maximise_each(
     model: Model,
     data: Floats,
@@ -61,21 +63,29 @@ def _maximise_each(
     guess: Floats,
     guess_se: Floats,
     z: float,
+    states: Floats,
     out: Floats,
 ) -> None:
-    state, best_state = np.zeros((data.shape[1], 6)), np.zeros((data.shape[1], 6))
+    state, best_state, climbing = states[0], states[1], states[2]
     for row in range(len(data)):
         survey, is_small = data[row], False
         for c in range(len(survey)):
-            state[c, :] = 0.0
-            state[c, _A], state[c, _B] = theta[row, c, 0], theta[row, c, 1]
             state[c, _WIDTH], size = _extent(model.family, survey[c])
             is_small |= size < 50
         start = min(max(guess[row], 0.02), 0.98)
-        best = _climb(
-            model, survey, state, _profile(model, survey, state, start, start, 1e-10), _EDGE, 1 - _EDGE
-        )
-        best_state[:] = state
+        _restart(state, theta[row])
+        best = _dash(model, survey, state, start)
+        if math.isnan(best[1]):
+            _restart(state, theta[row])
+            best = _climb(
+                model,
+                survey,
+                state,
+                _profile(model, survey, state, start, start, 1e-10, True),
+                _EDGE,
+                1 - _EDGE,
+            )
+        _copy(state, best_state)
         # A second maximum needs weak data, or a model that fits badly and so disagrees with the moments.
         if (
             is_small
@@ -83,7 +93,7 @@ def _maximise_each(
             or not abs(best[0] - guess[row]) < 2 * guess_se[row]
             or not best[3] > 0
         ):
-            best = _scan(model, survey, state, theta[row], best, best_state)
+            best = _scan(model, survey, state, theta[row], best, best_state, climbing)
         pi, value, _, information = best
         widening = 1.0
         for c in range(len(survey)):
@@ -101,13 +111,52 @@ def _maximise_each(
             if _FAR_FROM_EDGE * se < min(pi, 1 - pi) and not is_small:  # the profile is a parabola
                 out[2 + side, row] = pi + (2 * side - 1) * z * se
             else:
-                state[:] = best_state
+                _copy(best_state, state)
                 out[2 + side, row] = _limit(
                     model, survey, state, best, float(side), z * math.sqrt(widening), se
                 )
         out[0, row], out[1, row], out[4, row] = estimate, se, value
         if not math.isfinite(value):
-            out[:, row] = np.nan
+            for entry in range(5):
+                out[entry, row] = np.nan
+
+
+@inline
+def _restart(state: Floats, start: Floats) -> None:
+    for c in range(len(state)):
+        state[c, _A], state[c, _B], state[c, _A_BY_PI], state[c, _B_BY_PI] = (
+            start[c, 0],
+            start[c, 1],
+            0.0,
+            0.0,
+        )
+
+
+@inline
+def _copy(source: Floats, target: Floats) -> None:
+    for c in range(source.shape[0]):
+        for entry in range(source.shape[1]):
+            target[c, entry] = source[c, entry]
+
+
+@lean_kernel
+def _dash(model: Model, survey: Floats, state: Floats, pi: float) -> Point:
+    """Plain Newton steps on all parameters at once, which nearly always arrive. The value is NaN if not."""
+    previous, distance = pi, np.inf
+    for _ in range(8):
+        is_near = distance < 3e-2
+        _, value, slope, information = _profile(model, survey, state, previous, pi, np.inf, is_near)
+        if not information > 0:
+            break
+        previous, pi = pi, min(max(pi + slope / information, _EDGE), 1 - _EDGE)
+        distance = slope * (pi - previous)
+        for c in range(len(state)):
+            distance += abs(state[c, _GAIN])
+        if is_near and distance < 1e-7:
+            for c in range(len(state)):
+                state[c, _A] += state[c, _A_BY_PI] * (pi - previous)
+            return pi, value, slope - information * (pi - previous), information
+    return pi, np.nan, 0.0, 0.0
 
 
 @inline
@@ -123,7 +172,7 @@ def _extent(family: int, samples: Floats) -> tuple[int, float]:
     return width, min(first, second)
 
 
-@kernel
+@lean_kernel
 def _climb(model: Model, survey: Floats, state: Floats, point: Point, low: float, high: float) -> Point:
     """From `point` to a maximum between `low` and `high`. Its value is NaN if none is reached."""
     has_tried_low = has_tried_high = False
@@ -143,34 +192,39 @@ def _climb(model: Model, survey: Floats, state: Floats, point: Point, low: float
             following = high
         elif not low < following < high or (min(pi, 1 - pi) < 1e-6 and abs(step) < 1e-3 * (high - low)):
             following = (low + high) / 2
-        point = _profile(model, survey, state, pi, following, 1e-10)
+        point = _profile(model, survey, state, pi, following, 1e-10, True)
     return point[0], np.nan, 0.0, 0.0
 
 
-@kernel
+@lean_kernel
 def _scan(
-    model: Model, survey: Floats, state: Floats, start: Floats, best: Point, best_state: Floats
+    model: Model,
+    survey: Floats,
+    state: Floats,
+    start: Floats,
+    best: Point,
+    best_state: Floats,
+    climbing: Floats,
 ) -> Point:
     """Walk over all prevalences, and climb each hill."""
-    climbing, before = state.copy(), (0.0, 0.0, 1.0, 0.0)
+    before = (0.0, 0.0, 1.0, 0.0)
     for step in range(_SCAN + 1):
         pi = min(max(step / _SCAN, _EDGE), 1 - _EDGE)
-        for c in range(len(state)):  # a parameter that has run off to infinity would not come back
-            state[c, _A], state[c, _B] = start[c, 0], start[c, 1]
-        point = _profile(model, survey, state, pi, pi, 1e-10)
+        _restart(state, start)  # a parameter that has run off to infinity would not come back
+        point = _profile(model, survey, state, pi, pi, 1e-10, True)
         if (before[2] > 0 >= point[2]) or (step == _SCAN and point[2] > 0) or point[1] > best[1]:
-            climbing[:] = state
+            _copy(state, climbing)
             top = _climb(
                 model, survey, climbing, point, max(before[0], _EDGE), min(pi + 1 / _SCAN, 1 - _EDGE)
             )
             if top[1] > best[1] or math.isnan(best[1]):
                 best = top
-                best_state[:] = climbing
+                _copy(climbing, best_state)
         before = point
     return best
 
 
-@kernel
+@lean_kernel
 def _limit(
     model: Model, survey: Floats, state: Floats, best: Point, end: float, z: float, se: float
 ) -> float:
@@ -184,7 +238,7 @@ def _limit(
             break
         if not 0 < (following - near) / (far - near) < 1:
             following, has_tried_end = ((near + far) / 2 if has_tried_end else far), True
-        pi, value, slope, _ = _profile(model, survey, state, pi, following, 1e-3)
+        pi, value, slope, _ = _profile(model, survey, state, pi, following, 0.05, True)
         root = math.sqrt(max(2 * (best[1] - value), 0.0))
         if root < z:
             near = pi
@@ -196,9 +250,9 @@ def _limit(
     return end if min(far, 1 - far) < 1e-9 else far
 
 
-@kernel
+@lean_kernel
 def _profile(
-    model: Model, survey: Floats, state: Floats, previous: float, pi: float, tolerance: float
+    model: Model, survey: Floats, state: Floats, previous: float, pi: float, tolerance: float, has_value: bool
 ) -> Point:
     """Maximise over each control variable at one prevalence, starting along the tangent from the last."""
     value = slope = information = 0.0
@@ -207,7 +261,7 @@ def _profile(
         least_b = 0.0 if frees_b and model.family == COUNTS else -np.inf
         a = state[c, _A] + min(max(state[c, _A_BY_PI] * (pi - previous), -0.5), 0.5)
         b = max(state[c, _B] + min(max(state[c, _B_BY_PI] * (pi - previous), -0.5), 0.5), least_b)
-        terms = _terms(model, samples, width, pi, a, b)
+        terms = _terms(model, samples, width, pi, a, b, frees_b, has_value)
         gain = step_a = step_b = 0.0
         for _ in range(200):
             step_a, step_b = _ascent(terms, terms[2], terms[3], frees_b)
@@ -218,10 +272,12 @@ def _profile(
             if not gain > tolerance:
                 break
             length = 1 / max(1.0, abs(step_a), abs(step_b) / (1 + abs(b)))
-            trial = _terms(model, samples, width, pi, a + length * step_a, b + length * step_b)
+            trial = _terms(model, samples, width, pi, a + length * step_a, b + length * step_b, frees_b, True)
             while not trial[0] >= terms[0] - 1e-13 * abs(terms[0]) and length * gain > 1e-14:
                 length /= 3
-                trial = _terms(model, samples, width, pi, a + length * step_a, b + length * step_b)
+                trial = _terms(
+                    model, samples, width, pi, a + length * step_a, b + length * step_b, frees_b, True
+                )
             a, b, terms = a + length * step_a, b + length * step_b, trial
         else:
             value = np.nan
@@ -229,7 +285,7 @@ def _profile(
         value += terms[0] + gain / 2
         slope += terms[1] + terms[5] * step_a + terms[6] * step_b
         information -= terms[4] + terms[5] * a_by_pi + terms[6] * b_by_pi
-        is_sure = abs(step_a) + abs(step_b) < 0.1
+        state[c, _GAIN], is_sure = gain, abs(step_a) + abs(step_b) < 0.5
         state[c, _A], state[c, _B] = a + step_a * is_sure, b + step_b * is_sure
         state[c, _A_BY_PI], state[c, _B_BY_PI], state[c, _PI_BY_B] = (
             a_by_pi,
@@ -240,9 +296,11 @@ def _profile(
 
 
 @inline
-def _terms(model: Model, samples: Floats, width: int, pi: float, a: float, b: float) -> Terms:
+def _terms(
+    model: Model, samples: Floats, width: int, pi: float, a: float, b: float, frees_b: bool, has_value: bool
+) -> Terms:
     if model.family == COUNTS:
-        return count_terms(samples, model.masks, width, pi, a, b)
+        return count_terms(samples, model.masks, width, pi, a, b, frees_b, has_value)
     return continuous_terms(model.family, samples, model.masks[0], pi, a, b)
 
 
