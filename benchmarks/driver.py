@@ -1,10 +1,12 @@
 """What one driver absorbs from a cluster of 1,000 threads whose replications only sleep."""
 
 import asyncio
+import logging
 import multiprocessing
 import tempfile
 import time
 
+import dask
 import numpy as np
 from distributed import Client, Scheduler, Security, Worker
 from timing import print_table
@@ -50,7 +52,11 @@ def serve(security, pipe):
         pipe.send(scheduler.address)
         await scheduler.finished()
 
-    asyncio.run(cluster())
+    # Fifty workers share one event loop here, so their own monitors would take all of it.
+    quiet = {"worker.profile.enabled": False, "admin.tick.interval": "2s", "admin.system-monitor.interval": "10s"}
+    with dask.config.set({f"distributed.{key}": value for key, value in quiet.items()}):
+        logging.disable(logging.WARNING)
+        asyncio.run(cluster())
 
 
 def measure(client, name, replications, seconds, width, batch_seconds):

@@ -128,7 +128,7 @@ class ChaudhuriChristofides(ItemCount):
         return np.array([[self.p_unrelated, 1 - self.p_unrelated], [1.0, -self.p_unrelated]])
 
     def ceiling_exposure(self) -> float:
-        """No answer gives a carrier away in group 1. In group 2, a count of 0 does."""
+        """In group 2, a count of 0 gives a carrier away."""
         return self.p_unrelated * super().floor_exposure()
 
     def floor_exposure(self) -> float:

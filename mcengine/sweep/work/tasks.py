@@ -11,6 +11,7 @@ from mcengine.sweep.work.isolation import Sandbox
 Graph: TypeAlias = dict[str, Any]
 
 _ABANDONED_SECONDS = 600
+_installing = threading.Lock()
 _benches: dict[str, "_Bench"] = {}
 
 
@@ -29,8 +30,10 @@ def install(job: Job, expires: bool = False) -> None:
 
     A job that `expires` is dropped when it has long been idle, since its driver may have been killed.
     """
-    release(job.id)
-    _benches[job.id] = _Bench(job)
+    with _installing:  # several Dask workers may share this process
+        if job.id in _benches:
+            return
+        _benches[job.id] = _Bench(job)
     if expires:
         threading.Thread(target=_expire, args=(job.id, _benches[job.id]), daemon=True).start()
 
