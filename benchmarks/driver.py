@@ -53,7 +53,11 @@ def serve(security, pipe):
         await scheduler.finished()
 
     # Fifty workers share one event loop here, so their own monitors would take all of it.
-    quiet = {"worker.profile.enabled": False, "admin.tick.interval": "2s", "admin.system-monitor.interval": "10s"}
+    quiet = {
+        "worker.profile.enabled": False,
+        "admin.tick.interval": "2s",
+        "admin.system-monitor.interval": "10s",
+    }
     with dask.config.set({f"distributed.{key}": value for key, value in quiet.items()}):
         logging.disable(logging.WARNING)
         asyncio.run(cluster())

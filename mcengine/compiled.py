@@ -58,6 +58,13 @@ def next_bits(state: State) -> tuple[np.uint64, State]:
     return bits, (b ^ (b >> np.uint64(11)), c + (c << np.uint64(3)), rotated + bits, counter + np.uint64(1))
 
 
+@inline
+def next_uniform(state: State) -> tuple[float, State]:
+    """A number strictly between 0 and 1, and the next state."""
+    bits, state = next_bits(state)
+    return (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52, state
+
+
 @intrinsic
 def index_below(_: Any, bits: Any, choices: Any) -> Any:
     """Turn 64 random bits into an index: the high half of their product with `choices`."""

@@ -1,6 +1,7 @@
 """Checks of users' numbers and settings, all of which fail with an `InputError`."""
 
 import contextlib
+import math
 import numbers
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -49,6 +50,13 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
         shown = value.item() if isinstance(value, np.generic) else value
         raise InputError(f"{name} = {shown!r} is not valid: give a whole number from {least} to {most:,}.")
     return int(value)
+
+
+def finite_number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+    if not (isinstance(value, numbers.Real) and math.isfinite(value) and least <= float(value) <= most):
+        span = f" from {least:g} to {most:g}" if math.isfinite(most) else ""
+        raise InputError(f"{name} = {value!r} is not valid: give a finite number{span}.")
+    return float(value)
 
 
 def numeric(name: str, values: ArrayLike) -> Floats:

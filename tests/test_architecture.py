@@ -41,7 +41,7 @@ def test_the_command_line_starts_without_the_heavy_libraries():
 def test_kernels_compile_once():
     code = (
         "from mcengine import npi; from mcengine.npi import resampling; npi.bootstrap([1, 2], 1)\n"
-        "print(sum(resampling._bin_resamples.stats.cache_misses.values()))"
+        "print(sum(resampling._draw.stats.cache_misses.values()))"
     )
     for _ in range(2):
         misses = subprocess.run(

@@ -5,8 +5,9 @@ from abc import abstractmethod
 import numpy as np
 
 from mcengine.compiled import kernel
-from mcengine.designs.design import Responses, refuse_unless
+from mcengine.designs.design import Responses, plotting_positions, refuse_unless
 from mcengine.designs.draws import Draws
+from mcengine.designs.laws import Distribution
 from mcengine.designs.populations import Trait
 from mcengine.designs.traits import TraitDesign, never_zero
 from mcengine.validation import Floats
@@ -38,11 +39,50 @@ class CategoricalDesign(TraitDesign):
     def moment(self, surveys: Floats) -> tuple[Floats, Floats]:
         table = self.score_table(surveys.shape[2])
         means, variances, sizes = mean_scores(surveys, table)
-        step = np.abs(np.diff(table)).max()
-        return means.sum(axis=1), np.sqrt(never_zero(variances.sum(axis=1), step, sizes.min(axis=1)))
+        step, weights = np.abs(np.diff(table)).max(), self.weights(variances)
+        variance = np.einsum("sq,sq,sq->s", weights, weights, variances)
+        return np.einsum("sq,sq->s", weights, means), np.sqrt(never_zero(variance, step, sizes[:1].min()))
 
     def variance(self, population: Trait) -> float:
-        return float(self._variances(population).sum())
+        variances = self._variances(population)[None]
+        return float((self.weights(variances) ** 2 * variances).sum())
+
+    def sample_sizes(self, n: int) -> tuple[int, ...]:
+        return tuple(self.group_sizes(n)[group] for group, _ in self.asked())
+
+    def score_samples(self, surveys: Floats) -> list[Floats]:
+        table = self.score_table(surveys.shape[2])
+        weights = self.weights(mean_scores(surveys, table)[1])
+        return [
+            np.tile(scores, len(surveys))
+            .repeat(surveys[:, question].astype(np.intp).ravel())
+            .reshape(len(surveys), -1)
+            * weights[:, question, None]
+            for question, scores in enumerate(table)
+        ]
+
+    def representative_samples(self, population: Trait, n: int, kind: str) -> list[Floats]:
+        questions, samples = self.questions(), []
+        weights, table = (
+            self.weights(self._variances(population)[None])[0],
+            self.score_table(questions[0].carrier.size),
+        )
+        for question, scores, size in zip(
+            questions, table * weights[:, None], self.sample_sizes(n), strict=True
+        ):
+            chances, shares = question.chances(population.admitted), plotting_positions(size)
+            mean = (chances * scores).sum()
+            if kind == "normal":
+                samples.append(
+                    Distribution("normal", mean, (chances * (scores - mean) ** 2).sum()).quantile(shares)
+                )
+            else:
+                samples.append(scores[np.searchsorted(chances.cumsum(), shares - 1e-12)])
+        return samples
+
+    def weights(self, variances: Floats) -> Floats:
+        """What each question's mean score is multiplied by, given the variances of those means."""
+        return np.ones_like(variances)
 
     def as_survey(self, responses: Responses) -> Floats:
         samples = []

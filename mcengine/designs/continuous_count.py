@@ -1,5 +1,6 @@
 """The item count whose control variable is continuous."""
 
+import functools
 import math
 from typing import Annotated, Any, Self
 
@@ -8,11 +9,12 @@ from pydantic import Field, model_validator
 from scipy import special
 
 from mcengine.designs import likelihoods
-from mcengine.designs.design import UNSET, Allocation, Fit, Responses, defaults_of
+from mcengine.designs.design import UNSET, Allocation, Fit, Responses, defaults_of, plotting_positions
 from mcengine.designs.draws import Draws
 from mcengine.designs.laws import Distribution, Family
 from mcengine.designs.populations import Mean, Trait, Variance
 from mcengine.designs.profile import Maximum, Model, maximise
+from mcengine.designs.quantiles import quantiles
 from mcengine.designs.traits import Question, TraitDesign, never_zero
 from mcengine.errors import InputError
 from mcengine.validation import Floats
@@ -47,9 +49,9 @@ class ContinuousItemCount(TraitDesign):
 
     def questions(self) -> list[Question]:
         """With the answers in narrow classes."""
-        quantiles, found = self.law.quantile(_CUTS), []
+        plain, found = self.law.quantile(_CUTS), []
         for group, shift in enumerate((-self.shift, self.shift)):
-            cuts = np.sort(np.concatenate([quantiles, quantiles + shift]))
+            cuts = np.sort(np.concatenate([plain, plain + shift]))
             without, carrier = (
                 np.diff(self.law.cdf(cuts - moved), prepend=0, append=1).clip(0) for moved in (0, shift)
             )
@@ -71,7 +73,7 @@ class ContinuousItemCount(TraitDesign):
             sum(group.var(axis=1, ddof=1) / group.shape[1] for group in (first, second))
             / (2 * self.shift) ** 2
         )
-        least = np.array(min(first.shape[1], second.shape[1]), float)
+        least = min(first.shape[1], second.shape[1])
         return (second.mean(axis=1) - first.mean(axis=1)) / (2 * self.shift), np.sqrt(
             never_zero(variance, 0.5, least)
         )
@@ -104,6 +106,29 @@ class ContinuousItemCount(TraitDesign):
             z,
         )
         return found._replace(log_likelihood=found.log_likelihood - answers.shape[1] * math.log(self.shift))
+
+    def score_samples(self, surveys: Floats) -> list[Floats]:
+        return [
+            sign * group / (2 * self.shift) for sign, group in zip((-1, 1), _groups(surveys), strict=True)
+        ]
+
+    def representative_samples(self, population: Trait, n: int, kind: str) -> list[Floats]:
+        share, samples = population.admitted, []
+        for shift, size in zip((-self.shift, self.shift), self.group_sizes(n), strict=True):
+            normal = Distribution(
+                "normal", self.control_mean + shift * share, self.control_var + shift**2 * share * (1 - share)
+            )
+            cdf, shares = functools.partial(self._cdf, shift, share), plotting_positions(size)
+            answers = (
+                normal.quantile(shares)
+                if kind == "normal"
+                else quantiles(cdf, normal.mean, math.sqrt(normal.var), shares)
+            )
+            samples.append(answers / (2 * shift))
+        return samples
+
+    def _cdf(self, shift: float, share: float, z: Floats) -> Floats:
+        return (1 - share) * self.law.cdf(z) + share * self.law.cdf(z - shift)
 
     def as_survey(self, responses: Responses) -> Floats:
         groups = [responses.answers[responses.group == code] for code in self.group_codes]

@@ -107,6 +107,18 @@ class Design(Settings):
     def as_responses(self, survey: Any, rng: np.random.Generator) -> Any:
         """The inverse of `as_survey`."""
 
+    @abstractmethod
+    def score_samples(self, surveys: Any) -> list[Floats]:
+        """Independent samples, each with a row for every survey, whose means add up to the moment estimate."""
+
+    @abstractmethod
+    def representative_samples(self, population: Any, n: int, kind: str) -> list[Floats]:
+        """The i/(n + 1) quantiles of each of those or, if `kind` is "normal", of a normal with its moments."""
+
+    def sample_sizes(self, n: int) -> tuple[int, ...]:
+        """The sizes of `score_samples`."""
+        return self.group_sizes(n)
+
     def values_in_survey(self, n: int) -> int:
         """How many numbers `surveys` makes for each stream."""
         return n
@@ -187,6 +199,10 @@ class Design(Settings):
         if min((codes == first).sum(), (codes == second).sum()) < 2:
             raise InputError("A group is too small: each needs at least two respondents.")
         return Responses(sample, codes.astype(np.int64), columns["direct"])
+
+
+def plotting_positions(n: int) -> Floats:
+    return np.arange(1, n + 1) / (n + 1)
 
 
 def refuse_unless(is_possible: NDArray[np.bool_], name: str, values: Floats, rule: str) -> None:

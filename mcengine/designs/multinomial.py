@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mcengine.compiled import State, inline, kernel, load_state, next_bits
+from mcengine.compiled import State, inline, kernel, load_state, next_uniform
 from mcengine.streams import States
 from mcengine.validation import Floats, Ints
 
@@ -40,14 +40,8 @@ def _split(states: States, sizes: Ints, hazards: Floats, out: Floats) -> None:
 
 
 @inline
-def _uniform(state: State) -> tuple[float, State]:
-    bits, state = next_bits(state)
-    return (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52, state
-
-
-@inline
 def _by_inversion(n: int, odds: float, log_other: float, state: State) -> tuple[int, State]:
-    u, state = _uniform(state)
+    u, state = next_uniform(state)
     count, chance = 0, math.exp(n * log_other)
     while u > chance and count < min(n, _RECIPROCALS.size):
         u -= chance
@@ -63,8 +57,8 @@ def _by_rejection(n: int, p: float, log_odds: float, state: State) -> tuple[int,
     b = 1.15 + 2.53 * sd
     a = -0.0873 + 0.0248 * b + 0.01 * p
     while True:
-        u, state = _uniform(state)
-        v, state = _uniform(state)
+        u, state = next_uniform(state)
+        v, state = next_uniform(state)
         margin = 0.5 - abs(u - 0.5)
         point = (2 * a / margin + b) * (u - 0.5) + n * p + 0.5
         if margin >= 0.07 and v * b <= 0.92 * b - 4.2:

@@ -7,12 +7,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 from pydantic import Field
 
-from mcengine.designs.categorical import mean_scores
 from mcengine.designs.design import ESTIMATORS, UNSET, defaults_of, is_unset
 from mcengine.designs.item_count import CountDesign
 from mcengine.designs.likelihoods import MAX_COUNT
-from mcengine.designs.populations import Trait
-from mcengine.designs.traits import never_zero
 from mcengine.errors import InputError
 from mcengine.validation import Floats
 
@@ -99,20 +96,10 @@ class KowalczykWieczorkowski(Tian):
     def asked(self) -> list[tuple[int, str]]:
         return [(1, "answers"), (0, "direct"), (0, "answers"), (1, "direct")]
 
-    def moment(self, surveys: Floats) -> tuple[Floats, Floats]:
-        means, variances, sizes = mean_scores(surveys, self.score_table(surveys.shape[2]))
-        first, second = (
-            never_zero(variances[:, i] + variances[:, i + 1], 1, sizes.min(axis=1)) for i in (0, 2)
-        )
-        weight = second / (first + second)
-        return weight * (means[:, 0] + means[:, 1]) + (1 - weight) * (means[:, 2] + means[:, 3]), np.sqrt(
-            weight * first
-        )
-
-    def variance(self, population: Trait) -> float:
-        return float(
-            1 / (1 / np.maximum(self._variances(population).reshape(2, 2).sum(axis=1), 1e-300)).sum()
-        )
+    def weights(self, variances: Floats) -> Floats:
+        """Each of the two differences counts by its precision."""
+        first, second = (variances[:, i] + variances[:, i + 1] + 1e-300 for i in (0, 2))
+        return np.transpose(np.array([second, second, first, first]) / (first + second))
 
 
 @functools.lru_cache(maxsize=64)

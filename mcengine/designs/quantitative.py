@@ -4,12 +4,12 @@ import functools
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from mcengine.designs.branches import Branch, moments_of
-from mcengine.designs.design import Design, Fit, Responses
+from mcengine.designs.design import Design, Fit, Responses, plotting_positions
 from mcengine.designs.draws import Draws
 from mcengine.designs.laws import Distribution
 from mcengine.designs.populations import Quantity
@@ -54,6 +54,12 @@ class QuantitativeDesign(Design):
         se = surveys.std(axis=1, ddof=1) / (abs(self._calibration()[0]) * math.sqrt(surveys.shape[1]))
         return [Fit(mean, se, mean - z * se, mean + z * se)] * len(estimators)
 
+    def score_samples(self, surveys: Floats) -> list[Floats]:
+        return [self.scores(surveys)]
+
+    def representative_samples(self, population: Quantity, n: int, kind: Any) -> list[Floats]:
+        return [self.representative_sample(population, n, kind)]
+
     def as_survey(self, responses: Responses) -> Floats:
         return responses.answers[None]
 
@@ -97,7 +103,7 @@ class QuantitativeDesign(Design):
     ) -> Floats:
         """The i/(n + 1) quantiles of the score, or of a normal with the score's mean and variance."""
         n = whole_number("n", n, 2, MAX_SAMPLE_SIZE)
-        shares, x = np.arange(1, n + 1) / (n + 1), population.law
+        shares, x = plotting_positions(n), population.law
         if kind == "normal":
             return Distribution("normal", x.mean, self.variance(population)).quantile(shares)
         if kind != "exact":

@@ -91,6 +91,6 @@ def _doubt(question: Question, prevalence: float) -> Floats:
     return question.without / np.maximum(chances, 1e-300)
 
 
-def never_zero(variance: Any, step: float, n: Floats) -> Floats:
+def never_zero(variance: Any, step: float, n: float) -> Floats:
     """Where all answers agree, take the variance of the mean as if two of n + 4 had differed by `step`."""
     return np.where(variance > 1e-12 * step**2 / n**2, variance, step**2 * 2 * (n + 2) / (n + 4) ** 2 / n)

@@ -9,12 +9,15 @@ from numpy.typing import ArrayLike
 
 from mcengine.compiled import kernel
 from mcengine.errors import InputError
+from mcengine.npi.curves import distances, pieces, ranges, slack
+from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Intervals, future_size
-from mcengine.npi.tally import BLOCK, Thresholds, tally
+from mcengine.npi.tally import Tally, Thresholds
 from mcengine.validation import Floats, Ints, finite_sample
 
 MAX_ENUMERATED = 200_000_000
 MAX_LISTED_COUNTS = 50_000_000
+_INTERVAL, _LEFT, _PLACED, _DEPTH = range(4)
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,10 @@ def all_orderings(y: ArrayLike, *, m: int | None = None) -> AllOrderings:
     n, m = sample.size, future_size(m, sample.size)
     if has_more_orderings(n, m, MAX_LISTED_COUNTS // (n + 1)):
         raise InputError(f"n = {n} and m = {m} have too many orderings to list. Use mc.npi.orderings.")
-    intervals = Intervals.of(sample[None])
+    intervals = Intervals.of(sample[None], m)
     ranks = np.array(list(itertools.combinations(range(n + m), n)))[::-1]
     counts = np.diff(ranks, axis=1, prepend=-1, append=n + m) - 1
-    estimate, edges = float(intervals.estimate[0]), intervals.edges[0]
+    estimate, edges = float(intervals.mean[0]), intervals.edges[0]
     lower, upper = (estimate + (counts * ends).sum(axis=1) / m for ends in (edges[:-1], edges[1:]))
     return AllOrderings(counts, lower, upper, estimate)
 
@@ -52,50 +55,50 @@ def has_more_orderings(n: int, m: int, limit: int) -> bool:
     return min(n, m) > 40 or math.comb(n + m, m) > limit
 
 
-def check_enumerable(n: int, m: int) -> None:
-    if has_more_orderings(n, m, MAX_ENUMERATED):
-        raise InputError(
-            f"n_o = inf enumerates at most {MAX_ENUMERATED:,} orderings, and n = {n} with m = {m} has more. "
-            "Sample them with a finite n_o."
-        )
+def is_enumerable(n: int, m: int, statistic: Statistic) -> bool:
+    return not has_more_orderings(
+        n, m, MAX_ENUMERATED if statistic.name == "mean" else MAX_LISTED_COUNTS // m
+    )
 
 
-def enumerated_shares(intervals: Intervals, m: int, epsilon: Thresholds) -> Floats:
+def enumerated_shares(intervals: Intervals, statistic: Statistic, epsilon: Thresholds) -> Floats:
     """Lower and upper RP by ε over all orderings, for one sample."""
-    return epsilon.shares(_bin_all(intervals.edges[0], intervals.slack[0], m, epsilon.ladder))
+    n, m = intervals.n, intervals.m
+    total = math.comb(n + m, m)
+    tally = Tally(epsilon, np.array([total]), slack([intervals], statistic).repeat(2))
+    if statistic.name == "mean":
+        walk, sums = np.zeros((4, min(n, m) + 2), np.int64), np.zeros((2, min(n, m) + 2))
+        walk[_LEFT, 0] = m
+        for count in pieces(total, 4):
+            tally.add(distances(_next_means(intervals.edges[0], m, walk, sums, count)))
+    else:
+        orderings = itertools.combinations_with_replacement(range(n + 1), m)
+        for count in pieces(total, m):
+            places = np.fromiter(itertools.chain.from_iterable(itertools.islice(orderings, count)), np.int32)
+            tally.add(distances(ranges(intervals, statistic, places.reshape(count, m))))
+    return tally.shares()[:, 0]
 
 
 @kernel
-def _bin_all(edges: Floats, slack: float, m: int, ladder: Floats) -> Ints:
-    """Walk the orderings depth first. Each level puts some futures into one interval, the last the rest."""
-    last = edges.size - 2
-    depth_limit = min(last, m) + 2
-    interval, left = np.zeros(depth_limit, np.int64), np.zeros(depth_limit, np.int64)
-    placed = np.zeros(depth_limit, np.int64)
-    low, high = np.zeros(depth_limit), np.zeros(depth_limit)
-    bins = np.zeros((2, ladder.size), np.int64)
-    farthest, nearest, scratch = np.empty(BLOCK), np.empty(BLOCK), np.empty(BLOCK, np.int64)
-    depth, size = 0, 0
-    left[0] = m
-    while depth >= 0:
+def _next_means(edges: Floats, m: int, walk: Ints, sums: Floats, count: int) -> Floats:
+    """Go on with a depth-first walk. Each level puts some futures into one interval, and the last the rest."""
+    interval, left, placed, depth = walk[_INTERVAL], walk[_LEFT], walk[_PLACED], walk[_DEPTH, 0]
+    means, size, last = np.empty((2, count)), 0, edges.size - 2
+    while size < count:
         i = interval[depth]
         placed[depth] = left[depth] if i == last else placed[depth] + 1
-        new_low = low[depth] + placed[depth] * edges[i]
-        new_high = high[depth] + placed[depth] * edges[i + 1]
+        low, high = sums[0, depth] + placed[depth] * edges[i], sums[1, depth] + placed[depth] * edges[i + 1]
         if placed[depth] < left[depth]:
             rest = left[depth] - placed[depth]
             depth += 1
             interval[depth], left[depth], placed[depth] = i + 1, rest, 0
-            low[depth], high[depth] = new_low, new_high
+            sums[0, depth], sums[1, depth] = low, high
             continue
-        farthest[size], nearest[size] = max(-new_low, new_high) / m, max(new_low, -new_high) / m
+        means[0, size], means[1, size] = low / m, high / m
         size += 1
         if i == last:
             depth -= 1
         else:
             interval[depth], placed[depth] = i + 1, 0
-        if size == BLOCK or depth < 0:
-            tally(farthest[:size], slack, ladder, bins[0], scratch)
-            tally(nearest[:size], slack, ladder, bins[1], scratch)
-            size = 0
-    return bins
+    walk[_DEPTH, 0] = depth
+    return means

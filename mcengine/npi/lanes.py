@@ -14,7 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from mcengine.compiled import State, inline, next_bits
+from mcengine.compiled import inline, kernel, load_state, next_bits
+from mcengine.streams import States
 
 LANES = 8
 
@@ -150,10 +151,25 @@ def aligned_zeros(size: int, dtype: Any) -> Any:
     return spare[skip : skip + size + LANES]
 
 
+@kernel
+def widen(states: States) -> States:
+    """From each stream, a longer row: its own state, and then that of a generator in each lane."""
+    streams = np.empty((len(states), 4 + 4 * LANES), np.uint64)
+    for row in range(len(states)):
+        state = load_state(states[row])
+        for word in range(4, streams.shape[1]):
+            streams[row, word], state = next_bits(state)
+        streams[row, 0], streams[row, 1], streams[row, 2], streams[row, 3] = state
+    return streams
+
+
 @inline
-def spawn_lanes(state: State) -> tuple[Any, State]:
-    """Seed a generator in each lane from one stream. `next_bits` steps them all at once."""
-    words = np.empty(4 * LANES, np.uint64)
-    for i in range(words.size):
-        words[i], state = next_bits(state)
-    return (load(words, 0), load(words, LANES), load(words, 2 * LANES), load(words, 3 * LANES)), state
+def load_lanes(stream: States) -> Any:
+    """The lanes' states, which `next_bits` steps all at once."""
+    return load(stream, 4), load(stream, 4 + LANES), load(stream, 4 + 2 * LANES), load(stream, 4 + 3 * LANES)
+
+
+@inline
+def save_lanes(stream: States, state: Any) -> None:
+    for word in range(4):
+        store(stream, 4 + word * LANES, state[word])

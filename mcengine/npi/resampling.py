@@ -8,58 +8,66 @@ from typing import Any
 
 import numpy as np
 
-from mcengine.compiled import inline, kernel, load_state, next_bits
+from mcengine.compiled import inline, kernel, next_bits
 from mcengine.npi import lanes
 from mcengine.npi.lanes import LANES, aligned_zeros, load, load_pair, pair, store
 from mcengine.npi.support import Intervals
-from mcengine.npi.tally import BLOCK, Thresholds, tally_prefixes
+from mcengine.npi.tails import draw_with_tails
 from mcengine.streams import States
-from mcengine.validation import Floats, Ints
+from mcengine.validation import Floats
 
 
-def bootstrap_shares(intervals: Intervals, m: int, epsilon: Thresholds, n_b: Ints, states: States) -> Floats:
-    """RP by sample, `n_b` and ε. The values of `n_b` are prefixes of one sequence of resamples."""
-    stops = np.sort(n_b)
-    bins = _bin_resamples(intervals.edges, intervals.slack, m, epsilon.ladder, stops, states)
-    return epsilon.shares(bins.cumsum(axis=1))[:, np.searchsorted(stops, n_b)]
+def resample(intervals: Intervals, streams: States, count: int, keeps_values: bool) -> tuple[Floats, Floats]:
+    """The next `count` resamples of each row: their means and, if asked for, their values.
+
+    Both are measured from the sample's mean. `streams` come from `lanes.widen`, and advance in place.
+    """
+    edges, m = intervals.edges, intervals.m
+    is_bounded = np.isfinite(edges[0, -1] - edges[0, 0])
+    means = np.empty((len(edges), count))
+    values = np.empty((len(edges), count, m if keeps_values or not is_bounded else 0))
+    if not is_bounded:
+        draw_with_tails(edges, streams, values)
+        return values.mean(axis=2), values
+    _draw(edges, m, streams, means, values)
+    return means, values
 
 
 @kernel
-def _bin_resamples(edges: Floats, slack: Floats, m: int, ladder: Floats, stops: Ints, states: States) -> Ints:
-    samples, first_count = edges.shape[0], edges.shape[1] - 1
-    bins = np.zeros((samples, stops.size, ladder.size), np.int64)
+def _draw(edges: Floats, m: int, streams: States, means: Floats, values: Floats) -> None:
+    first_count = edges.shape[1] - 1
     initial = aligned_zeros(2 * first_count, np.float64)
     pieces = aligned_zeros(2 * (first_count + m), np.float64)
     appended = pieces[2 * first_count :]
     choices, positions = aligned_zeros(m, np.float64), aligned_zeros(m, np.float64)
-    choices[:] = np.arange(first_count, first_count + choices.size)
+    for draw in range(choices.size):
+        choices[draw] = first_count + draw
     slots = aligned_zeros(m, np.int32)
-    distances, scratch = np.empty(BLOCK), np.empty(BLOCK, np.int64)
-    whole = m - m % LANES
-    for row in range(samples):
+    whole, share = m - m % LANES, 1 / m
+    for row in range(len(edges)):
         for i in range(first_count):
             initial[2 * i], initial[2 * i + 1] = edges[row, i], edges[row, i + 1] - edges[row, i]
-        state, _ = lanes.spawn_lanes(load_state(states[row]))
+        state = lanes.load_lanes(streams[row])
         for draw in range(0, m, LANES):
             state = _choose(state, choices, draw, slots, positions)
-        for done in range(0, stops[-1], BLOCK):
-            size = min(BLOCK, stops[-1] - done)
-            for resample in range(size):
-                for i in range(0, 2 * first_count, LANES):
-                    store(pieces, i, load(initial, i))
-                total = pair(0.0, 0.0)
-                # The next resample's choices are made here, so that they overlap with this one's loads.
-                for first in range(0, whole, LANES):
-                    for step in range(LANES):
-                        total = total + _place(pieces, appended, np.uint64(first + step), slots, positions)
-                    state = _choose(state, choices, first, slots, positions)
-                if whole < m:
-                    for draw in range(whole, m):
-                        total = total + _place(pieces, appended, np.uint64(draw), slots, positions)
-                    state = _choose(state, choices, whole, slots, positions)
-                distances[resample] = abs(lanes.lane(total, 0)) / m
-            tally_prefixes(distances[:size], done, stops, slack[row], ladder, bins[row], scratch)
-    return bins
+        for number in range(means.shape[1]):
+            if number == means.shape[1] - 1:
+                lanes.save_lanes(streams[row], state)
+            for i in range(0, 2 * first_count, LANES):
+                store(pieces, i, load(initial, i))
+            total = pair(0.0, 0.0)
+            # The next resample's choices are made here, so that they overlap with this one's loads.
+            for first in range(0, whole, LANES):
+                for step in range(LANES):
+                    total = total + _place(pieces, appended, np.uint64(first + step), slots, positions)
+                state = _choose(state, choices, first, slots, positions)
+            if whole < m:
+                for draw in range(whole, m):
+                    total = total + _place(pieces, appended, np.uint64(draw), slots, positions)
+                state = _choose(state, choices, whole, slots, positions)
+            means[row, number] = lanes.lane(total, 0) * share
+            for draw in range(values.shape[2]):
+                values[row, number, draw] = appended[2 * draw]
 
 
 @inline

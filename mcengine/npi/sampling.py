@@ -8,9 +8,8 @@ from mcengine.compiled import State, count_ones, index_below, inline, kernel, lo
 from mcengine.npi import lanes
 from mcengine.npi.lanes import LANES, aligned_zeros, load, store
 from mcengine.npi.support import Intervals
-from mcengine.npi.tally import BLOCK, Thresholds, tally_prefixes
 from mcengine.streams import States
-from mcengine.validation import Floats, Ints
+from mcengine.validation import Floats
 
 GROUP = 32
 """Orderings are drawn in groups, so that the processor works on several at once."""
@@ -31,45 +30,49 @@ def _byte_table() -> Any:
 _BYTES = _byte_table()
 
 
-def sampled_shares(intervals: Intervals, m: int, epsilon: Thresholds, n_o: Ints, states: States) -> Floats:
-    """Lower and upper RP by stream, `n_o` and ε, for one sample.
+def sample_orderings(
+    intervals: Intervals, streams: States, count: int, keeps_places: bool
+) -> tuple[Floats, Any]:
+    """The next `count` orderings of one sample for each stream.
 
-    The values of `n_o` are prefixes of one sequence of orderings.
+    Gives the least and the greatest future mean and, if asked for, each future's interval. `streams` come
+    from `lanes.widen`, and advance in place. A sequence goes on unbroken only after a multiple of GROUP.
     """
-    stops = np.sort(n_o)
-    bins = _bin_orderings(intervals.edges[0], intervals.slack[0], m, epsilon.ladder, stops, states)
-    return epsilon.shares(bins.cumsum(axis=2))[:, :, np.searchsorted(stops, n_o)]
+    means = np.empty((2, len(streams), count))
+    places = np.empty((len(streams), count, intervals.m if keeps_places else 0), np.int32)
+    _draw(intervals.edges[0], intervals.m, streams, means, places)
+    return means, places
 
 
 @kernel
-def _bin_orderings(edges: Floats, slack: float, m: int, ladder: Floats, stops: Ints, states: States) -> Ints:
-    n = edges.size - 2
-    bins = np.zeros((2, states.shape[0], stops.size, ladder.size), np.int64)
+def _draw(edges: Floats, m: int, streams: States, means: Floats, places: Any) -> None:
+    n, share = edges.size - 2, 1 / m
     gaps_below, gaps_above = aligned_zeros(n, np.float64), aligned_zeros(n, np.float64)
     for j in range(n):
         gaps_below[j], gaps_above[j] = edges[j + 1] - edges[j], edges[j + 2] - edges[j + 1]
     words = np.empty((GROUP, (n + m + 63) // 64), np.uint64)
     before, next_before = aligned_zeros(n, np.int32), aligned_zeros(n, np.int32)
-    farthest, nearest, scratch = np.empty(BLOCK), np.empty(BLOCK), np.empty(BLOCK, np.int64)
-    for row in range(states.shape[0]):
-        wide_state, state = lanes.spawn_lanes(load_state(states[row]))
-        for done in range(0, stops[-1], BLOCK):
-            size = min(BLOCK, stops[-1] - done)
-            for first in range(0, size, GROUP):
-                wide_state, state = draw_orderings(words, n, m, wide_state, state)
-                count = min(GROUP, size - first)
-                futures_before(words, 0, n + m, next_before)
-                for member in range(count):
-                    # Reading counts straight after writing them stalls, so decoding runs one ahead.
-                    before, next_before = next_before, before
-                    if member + 1 < count:
-                        futures_before(words, member + 1, n + m, next_before)
-                    below, above = _weighted_gaps(before, n, gaps_below, gaps_above)
-                    low, high = edges[n] - below / m, edges[n + 1] - above / m
-                    farthest[first + member], nearest[first + member] = max(-low, high), max(low, -high)
-            tally_prefixes(farthest[:size], done, stops, slack, ladder, bins[0, row], scratch)
-            tally_prefixes(nearest[:size], done, stops, slack, ladder, bins[1, row], scratch)
-    return bins
+    intervals = aligned_zeros(places.shape[2], np.int32)
+    for row in range(len(streams)):
+        wide_state, state = lanes.load_lanes(streams[row]), load_state(streams[row])
+        for first in range(0, means.shape[2], GROUP):
+            wide_state, state = draw_orderings(words, n, m, wide_state, state)
+            count = min(GROUP, means.shape[2] - first)
+            _zeros_before_ones(words, 0, n + m, np.uint64(0), next_before)
+            for member in range(count):
+                # Reading counts straight after writing them stalls, so decoding runs one ahead.
+                before, next_before = next_before, before
+                if member + 1 < count:
+                    _zeros_before_ones(words, member + 1, n + m, np.uint64(0), next_before)
+                below, above = _weighted_gaps(before, n, gaps_below, gaps_above)
+                means[0, row, first + member] = edges[n] - below * share
+                means[1, row, first + member] = edges[n + 1] - above * share
+            for member in range(count if places.size else 0):
+                _zeros_before_ones(words, member, n + m, ~np.uint64(0), intervals)
+                for k in range(m):
+                    places[row, first + member, k] = intervals[k]
+        lanes.save_lanes(streams[row], wide_state)
+        streams[row, 0], streams[row, 1], streams[row, 2], streams[row, 3] = state
 
 
 @inline
@@ -121,11 +124,11 @@ def _correct_counts(words: States, ones: int, size: int, state: State) -> State:
 
 
 @inline
-def futures_before(words: States, row: int, size: int, before: Any) -> None:
-    """Count the future observations below each data value, a byte of the ordering at a time."""
+def _zeros_before_ones(words: States, row: int, size: int, invert: np.uint64, before: Any) -> None:
+    """The futures below each data value or, inverted, the data below each future. A byte at a time."""
     zeros, ones = load(_BYTES, 0), 0
     for w in range(words.shape[1]):
-        word = words[row, w]
+        word = words[row, w] ^ invert
         for _ in range(min(8, (size + 7) // 8 - 8 * w)):
             byte = word & np.uint64(255)
             entry = np.int64(byte) * 2 * LANES

@@ -10,15 +10,13 @@ from mcengine.compiled import kernel
 from mcengine.errors import InputError
 from mcengine.validation import Floats, Ints, numeric
 
-BLOCK = 256
-"""How many distances a kernel gathers before it bins them."""
-
 MAX_DRAWS = 10**12
+_BLOCK = 256
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """Values of ε in the form that `tally` searches."""
+    """Values of ε in the form that a `Tally` searches."""
 
     ladder: Floats
     """Sorted, and padded with at least one infinity to a power of two."""
@@ -37,35 +35,62 @@ class Thresholds:
         ladder[: values.size] = np.sort(values, axis=None)
         return cls(ladder, np.searchsorted(ladder, values))
 
-    def shares(self, bins: Ints) -> Floats:
-        """Turn bins, along the last axis, into the share of the distances within each ε."""
-        within = bins.cumsum(axis=-1)
-        return (within / within[..., -1:])[..., self.rungs]
+    @property
+    def values(self) -> Floats:
+        return self.ladder[self.rungs]
+
+
+class Tally:
+    """Takes a sequence of distances for each row, in pieces. `stops` are the lengths of the prefixes to report."""
+
+    def __init__(self, epsilon: Thresholds, stops: Ints, slack: Floats) -> None:
+        self._epsilon, self._stops, self._sorted_stops, self._slack = epsilon, stops, np.sort(stops), slack
+        self._bins = np.zeros((len(slack), stops.size, epsilon.ladder.size), np.int64)
+        self._done = 0
+
+    def add(self, distances: Floats) -> None:
+        _bin(distances, self._done, self._sorted_stops, self._slack, self._epsilon.ladder, self._bins)
+        self._done += distances.shape[1]
+
+    def shares(self) -> Floats:
+        """The share within each ε, by row and stop."""
+        rungs = self._epsilon.rungs
+        found = _shares(self._bins, np.searchsorted(self._sorted_stops, self._stops), rungs.ravel())
+        return found.reshape(found.shape[:2] + rungs.shape)
 
 
 @kernel
-def tally(distances: Floats, slack: float, ladder: Floats, bins: Ints, scratch: Ints) -> None:
-    """Add each distance to the bin of the first rung that it does not exceed."""
-    count = distances.size
-    scratch[:count] = 0
-    # A binary search, one level at a time for all distances: no branch, and no wait on a load.
-    step = ladder.size >> 1
-    while step:
-        for i in range(count):
-            scratch[i] += step * (ladder[np.uint64(scratch[i] + step - 1)] + slack < distances[i])
-        step >>= 1
-    for i in range(count):
-        bins[np.uint64(scratch[i])] += 1
+def _bin(distances: Floats, done: int, stops: Ints, slack: Floats, ladder: Floats, bins: Ints) -> None:
+    """Add each distance to the bin of the first rung that it does not exceed, in its stretch between stops."""
+    places = np.empty(_BLOCK, np.int64)
+    for row in range(len(distances)):
+        begin, allowance = 0, slack[row]
+        for stop in range(stops.size):
+            while begin < min(stops[stop] - done, distances.shape[1]):
+                block = distances[row, begin : min(stops[stop] - done, begin + _BLOCK)]
+                places[: block.size] = 0
+                # A binary search, one level at a time for all distances: no branch, and no wait on a load.
+                step = ladder.size >> 1
+                while step:
+                    for i in range(block.size):
+                        places[i] += step * (ladder[np.uint64(places[i] + step - 1)] + allowance < block[i])
+                    step >>= 1
+                for i in range(block.size):
+                    bins[row, stop, np.uint64(places[i])] += 1
+                begin += block.size
 
 
 @kernel
-def tally_prefixes(
-    distances: Floats, done: int, stops: Ints, slack: float, ladder: Floats, bins: Ints, scratch: Ints
-) -> None:
-    """Bin the distances that follow `done` others, in one row of `bins` for each stretch between stops."""
-    begin = 0
-    for stop in range(stops.size):
-        end = min(stops[stop] - done, distances.size)
-        if end > begin:
-            tally(distances[begin:end], slack, ladder, bins[stop], scratch)
-            begin = end
+def _shares(bins: Ints, stops: Ints, rungs: Ints) -> Floats:
+    out = np.empty((len(bins), stops.size, rungs.size))
+    within = np.empty(bins.shape[1:], np.int64)
+    for row in range(len(bins)):
+        for stop in range(bins.shape[1]):
+            running = 0
+            for rung in range(bins.shape[2]):
+                running += bins[row, stop, rung]
+                within[stop, rung] = running + (within[stop - 1, rung] if stop else 0)
+        for s in range(stops.size):
+            for e in range(rungs.size):
+                out[row, s, e] = within[stops[s], rungs[e]] / within[stops[s], -1]
+    return out

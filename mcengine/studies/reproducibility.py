@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from mcengine.designs import QuantitativeDesign, YesNoDesign, design_named
 from mcengine.errors import InputError, suggest
-from mcengine.npi.enumeration import check_enumerable, enumerated_shares
-from mcengine.npi.resampling import bootstrap_shares
-from mcengine.npi.sampling import sampled_shares
-from mcengine.npi.support import Intervals, future_size
+from mcengine.npi.statistics import Statistic
+from mcengine.npi.support import bounds_of, future_size
 from mcengine.npi.tally import MAX_DRAWS, Thresholds
 from mcengine.streams import States, Streams
+from mcengine.studies.prediction import Predictor
 from mcengine.studies.survey import ATTRIBUTES, Survey
 from mcengine.sweep.spec.values import Value
 from mcengine.sweep.study import REQUIRED, Cell, Outputs, Parameters, Rows, Shared, Study
@@ -27,28 +27,35 @@ class Reproducibility(Study):
     version = "1"
     libraries = ("numba", "scipy")
     releases_gil = True
-    shared = MappingProxyType({"epsilon": REQUIRED, "n_b": None, "n_o": None})
+    shared = MappingProxyType({"epsilon": REQUIRED, "statistic": "mean", "n_b": None, "n_o": None})
     attributes = ATTRIBUTES | {
         "epsilon": {"symbol": "ε", "long_name": "distance from the original estimate"},
         "rp": {"symbol": "RP", "long_name": "reproducibility by the NPI bootstrap", "role": "curve"},
         "rp_lower": {"symbol": "lower RP", "long_name": "lower reproducibility", "role": "band_lower"},
         "rp_upper": {"symbol": "upper RP", "long_name": "upper reproducibility", "role": "band_upper"},
+        "rp_error": {"long_name": "numerical error of the bounds at n_o = inf"},
     }
 
     def parameters(self, given: Parameters) -> Mapping[str, Any]:
-        return {**Survey.parameters(given), "m": given.get("n"), "representative": "exact"}
+        taken = {**Survey.parameters(given), "m": given.get("n")}
+        design = design_named(given["design"])
+        taken |= {} if issubclass(design, YesNoDesign) else {"representative": "exact"}
+        return taken | ({"support": "paper"} if issubclass(design, QuantitativeDesign) else {})
 
     def cell(self, parameters: Parameters, shared: Shared) -> Cell:
-        n = whole_number("n", parameters["n"], 2, MAX_SAMPLE_SIZE)
-        m = future_size(parameters.get("m"), n)
-        representative = parameters.get("representative", "exact")
+        survey, n = Survey.of(parameters), whole_number("n", parameters["n"], 2, MAX_SAMPLE_SIZE)
+        m, representative = future_size(parameters.get("m"), n), parameters.get("representative", "exact")
         if representative not in ("exact", "normal"):
             hint = suggest(representative, ["exact", "normal"])
             raise InputError(f"representative = {representative!r} is not known. {hint}")
+        for size in (n, m):
+            survey.design.group_sizes(size)
         effort = _Effort.of(shared["epsilon"], shared.get("n_b", ()), shared.get("n_o", ()))
-        if not effort.is_sampled.all():
-            check_enumerable(n, m)
-        return _ReproducibilityCell(Survey.of(parameters), n, m, str(representative), effort)
+        statistics = [Statistic.named(name, m) for name in shared["statistic"]]
+        bounds = bounds_of(parameters.get("support", "paper"), must_be_finite="n_o" in shared)
+        predictor = Predictor.of(survey.design, m, statistics, effort.epsilon, bounds)
+        applies = np.array([statistic in predictor.statistics for statistic in statistics])
+        return _ReproducibilityCell(survey, n, str(representative), predictor, applies, effort)
 
 
 @dataclass(frozen=True)
@@ -79,53 +86,76 @@ class _Effort:
         )
 
 
+@dataclass
 class _ReproducibilityCell(Cell):
-    def __init__(self, survey: Survey, n: int, m: int, representative: str, effort: _Effort) -> None:
-        self._survey, self._n, self._m, self._representative, self._effort = (
-            survey,
-            n,
-            m,
-            representative,
-            effort,
-        )
-        self.seconds = 1e-9 * (n + m) * (50 + int(effort.n_b.max(initial=0)) + int(effort.n_o.max(initial=0)))
+    survey: Survey
+    n: int
+    representative: str
+    predictor: Predictor
+    applies: Any
+    """Which of the statistics the design has. The others are NaN."""
+    effort: _Effort
+
+    def __post_init__(self) -> None:
+        draws = 50 + int(self.effort.n_b.max(initial=0)) + int(self.effort.n_o.max(initial=0))
+        self.seconds = 1e-9 * (self.n + self.predictor.m) * draws * self.applies.size
 
     def prepare(self) -> Outputs:
-        survey, effort = self._survey, self._effort
-        if effort.is_sampled.size:
-            sample = survey.design.representative_sample(survey.population, self._n, self._representative)
-            self._intervals = Intervals.of(sample[None])
-        if not effort.is_sampled.all():
-            self._exact = enumerated_shares(self._intervals, self._m, effort.epsilon)
-        return survey.description
+        survey, is_sampled = self.survey, self.effort.is_sampled
+        if is_sampled.size:
+            self._samples = survey.design.representative_samples(
+                survey.population, self.n, self.representative
+            )
+        if is_sampled.all():
+            return survey.description
+        self._exact = np.full((3, self.applies.size, self.effort.epsilon.rungs.size), np.nan)
+        if self.applies.any():
+            self._exact[:, self.applies] = self.predictor.exact(self._samples)
+        return survey.description | {"rp_error": (("statistic", "epsilon"), self._exact[2])}
 
     def run(self, streams: Streams) -> Rows:
         outputs: Outputs = {}
-        if self._effort.n_b.size:
-            resamples = streams.states("bootstrap")
-            parts = [
-                self._bootstrap(surveys, resamples[rows])
-                for rows, surveys in self._survey.simulated(self._n, streams)
-            ]
-            estimate, rp = map(np.concatenate, zip(*parts, strict=True))
-            outputs |= {"estimate": ((), estimate), "rp": (("n_b", "epsilon"), rp)}
-        if self._effort.is_sampled.size:
-            lower, upper = self._bounds(streams.states("orderings"))
-            outputs |= {"rp_lower": (("n_o", "epsilon"), lower), "rp_upper": (("n_o", "epsilon"), upper)}
+        if self.effort.n_b.size:
+            estimate, rp = self._bootstrap(streams)
+            outputs |= {"estimate": (("statistic",), estimate), "rp": (("statistic", "n_b", "epsilon"), rp)}
+        if self.effort.is_sampled.size:
+            dims, (lower, upper) = ("statistic", "n_o", "epsilon"), self._bounds(streams)
+            outputs |= {"rp_lower": (dims, lower), "rp_upper": (dims, upper)}
         return Rows(outputs)
 
-    def _bootstrap(self, surveys: Floats, resamples: States) -> tuple[Floats, Floats]:
-        design, effort = self._survey.design, self._effort
-        intervals = Intervals.of(design.scores(surveys))
-        return intervals.estimate, bootstrap_shares(intervals, self._m, effort.epsilon, effort.n_b, resamples)
+    def _bootstrap(self, streams: Streams) -> tuple[Floats, Floats]:
+        n_b, states = self.effort.n_b, self._states(streams, "bootstrap")
+        estimate = np.full((len(streams), self.applies.size), np.nan)
+        rp = np.full((*estimate.shape, n_b.size, self.effort.epsilon.rungs.size), np.nan)
+        for rows, surveys in (
+            self.survey.simulated(self.n, streams, self._values_each()) if self.applies.any() else ()
+        ):
+            found = self.predictor.bootstrap(surveys, n_b, [each[rows] for each in states])
+            estimate[rows, self.applies], rp[rows, self.applies] = found
+        return estimate, rp
 
-    def _bounds(self, states: States) -> Floats:
-        effort = self._effort
-        bounds = np.empty((2, len(states), effort.is_sampled.size, effort.epsilon.rungs.size))
-        if effort.n_o.size:
-            bounds[:, :, effort.is_sampled] = sampled_shares(
-                self._intervals, self._m, effort.epsilon, effort.n_o, states
+    def _bounds(self, streams: Streams) -> Floats:
+        effort, states = self.effort, self._states(streams, "orderings")
+        bounds = np.full(
+            (2, len(streams), self.applies.size, effort.is_sampled.size, effort.epsilon.rungs.size), np.nan
+        )
+        places, step = np.ix_(self.applies, effort.is_sampled), max(1, 2**16 // self._values_each())
+        for first in range(0, len(streams) * bool(effort.n_o.size and self.applies.any()), step):
+            rows = slice(first, first + step)
+            bounds[:, rows, places[0], places[1]] = self.predictor.sampled(
+                self._samples, effort.n_o, [each[rows] for each in states]
             )
         if not effort.is_sampled.all():
-            bounds[:, :, ~effort.is_sampled] = self._exact[:, None, None]
+            bounds[:, :, :, ~effort.is_sampled] = self._exact[:2, None, :, None]
         return bounds
+
+    def _values_each(self) -> int:
+        """Statistics besides the mean hold many draws' values at once, so fewer replications go together."""
+        keeps_values = any(statistic.name != "mean" for statistic in self.predictor.statistics)
+        return max(self.n, self.predictor.m * (32 if keeps_values else 1))
+
+    def _states(self, streams: Streams, purpose: str) -> list[States]:
+        return [
+            streams.states(f"{purpose} {number}")
+            for number in range(len(self.survey.design.sample_sizes(self.n)))
+        ]

@@ -63,9 +63,12 @@ class Survey:
         values |= {f"solved_{self.solved}": getattr(self.design, self.solved)} if self.solved else {}
         return {name: ((), np.array(value, float)) for name, value in values.items()}
 
-    def simulated(self, n: int, streams: Streams) -> Iterator[tuple[slice, Any]]:
+    def simulated(self, n: int, streams: Streams, values_each: int = 0) -> Iterator[tuple[slice, Any]]:
         """Surveys, as many at a time as fit into the processor's cache, and their rows."""
-        states, step = streams.states("data"), max(1, _VALUES_AT_ONCE // self.design.values_in_survey(n))
+        states, step = (
+            streams.states("data"),
+            max(1, _VALUES_AT_ONCE // (values_each or self.design.values_in_survey(n))),
+        )
         for first in range(0, len(states), step):
             rows = slice(first, first + step)
             yield rows, self.design.surveys(self.population, n, Draws(states[rows]))

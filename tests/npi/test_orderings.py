@@ -57,7 +57,8 @@ def test_sampling_against_the_literal_procedure(n, m):
 
 @numba.njit
 def _draw_bit_patterns(seed, n, m, groups):
-    wide, state = lanes.spawn_lanes(load_state(seed))
+    (stream,) = lanes.widen(seed.reshape(1, 4))
+    wide, state = lanes.load_lanes(stream), load_state(stream)
     words = np.empty((groups, sampling.GROUP, 1), np.uint64)
     for group in range(groups):
         wide, state = sampling.draw_orderings(words[group], n, m, wide, state)
@@ -77,7 +78,7 @@ def test_every_ordering_is_equally_likely(n, m):
 def test_scalar_and_vector_generators_against_numpy():
     @numba.njit
     def draw(seed):
-        wide, _ = lanes.spawn_lanes(load_state(seed))
+        wide = lanes.load_lanes(lanes.widen(seed.reshape(1, 4))[0])
         bits = np.empty((100, lanes.LANES), np.uint64)
         for row in range(100):
             vector, wide = next_bits(wide)
@@ -112,4 +113,4 @@ def test_too_many_orderings_are_refused():
     with pytest.raises(InputError, match="too many orderings"):
         npi.all_orderings(np.arange(30))
     with pytest.raises(InputError, match="finite n_o"):
-        npi.orderings(np.arange(100), 1, n_o=math.inf)
+        npi.orderings(np.arange(100), 1, statistic="median", n_o=math.inf)

@@ -1,0 +1,64 @@
+"""The NPI bootstrap on an unbounded support (BinHimd, 2014).
+
+On the whole line the end intervals take the tails of the normal that gives each the mass 1/(n + 1), and on a
+half line an exponential tail. Both follow the extremes as the sample grows.
+"""
+
+import math
+
+import numpy as np
+
+from mcengine.compiled import State, inline, kernel, load_state, next_uniform
+from mcengine.streams import States
+from mcengine.validation import Floats
+
+
+def draw_with_tails(edges: Floats, streams: States, values: Floats) -> None:
+    from scipy import special  # slow to import
+
+    sizes = np.arange(edges.shape[1] - 2, edges.shape[1] - 2 + values.shape[2])
+    _draw(edges, streams, -special.ndtri(1 / (sizes + 1)), values)
+
+
+@kernel
+def _draw(edges: Floats, streams: States, cutoffs: Floats, values: Floats) -> None:
+    n, m = edges.shape[1] - 2, values.shape[2]
+    starts, ends = np.empty(n + 1 + m), np.empty(n + 1 + m)
+    for row in range(len(edges)):
+        state = load_state(streams[row])
+        for resample in range(values.shape[1]):
+            for i in range(n + 1):
+                starts[i], ends[i] = edges[row, i], edges[row, i + 1]
+            least, most = edges[row, 1], edges[row, n]
+            for draw in range(m):
+                u, state = next_uniform(state)
+                chosen = int(u * (n + 1 + draw))
+                start, end = starts[chosen], ends[chosen]
+                if math.isfinite(end - start):
+                    value = start + (u * (n + 1 + draw) - chosen) * (end - start)
+                else:
+                    if math.isinf(edges[row, 0]) and math.isinf(edges[row, -1]):
+                        excess, state = _normal_excess(cutoffs[draw], state)
+                        excess *= (most - least) / 2 / cutoffs[draw]
+                    else:
+                        u, state = next_uniform(state)
+                        excess = (
+                            -math.log(u)
+                            * min(most - edges[row, 0], edges[row, -1] - least)
+                            / math.log(n + 1 + draw)
+                        )
+                    value = start + excess if math.isinf(end) else end - excess
+                ends[chosen], starts[n + 1 + draw], ends[n + 1 + draw] = value, value, end
+                least, most, values[row, resample, draw] = min(least, value), max(most, value), value
+        streams[row, 0], streams[row, 1], streams[row, 2], streams[row, 3] = state
+
+
+@inline
+def _normal_excess(cutoff: float, state: State) -> tuple[float, State]:
+    """How far a standard normal that passes `cutoff` does so, by Marsaglia's rejection."""
+    while True:
+        u, state = next_uniform(state)
+        v, state = next_uniform(state)
+        excess = -math.log(u) / cutoff
+        if excess * excess < -2 * math.log(v):
+            return excess, state

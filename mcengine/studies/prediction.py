@@ -1,0 +1,104 @@
+"""NPI for a design's estimate: by its scores in general, and exactly for a single yes/no answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mcengine.designs import QuantitativeDesign, YesNoDesign
+from mcengine.errors import InputError
+from mcengine.npi import bernoulli, curves
+from mcengine.npi.enumeration import enumerated_shares, is_enumerable
+from mcengine.npi.exact import exact_shares
+from mcengine.npi.statistics import Statistic
+from mcengine.npi.support import Bounds, Intervals
+from mcengine.npi.tally import Thresholds
+from mcengine.streams import States
+from mcengine.validation import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Predictor(ABC):
+    """Results end in the dimensions statistic, number of draws (where there is one) and ε."""
+
+    design: Any
+    m: int
+    statistics: list[Statistic]
+    epsilon: Thresholds
+    bounds: Bounds
+
+    @staticmethod
+    def of(
+        design: Any, m: int, statistics: list[Statistic], epsilon: Thresholds, bounds: Bounds
+    ) -> "Predictor":
+        """Only a quantity has statistics besides the mean, so for a trait the others are dropped."""
+        if isinstance(design, QuantitativeDesign):
+            return _ByScores(design, m, statistics, epsilon, bounds)
+        if bounds is not None:
+            raise InputError("support is for quantities. Leave it out for a trait.")
+        kind = _ByCounts if isinstance(design, YesNoDesign) else _ByScores
+        return kind(design, m, [s for s in statistics if s.name == "mean"], epsilon, None)
+
+    @abstractmethod
+    def bootstrap(self, surveys: Any, n_b: Ints, states: Sequence[States]) -> tuple[Floats, Floats]:
+        """Each survey's estimates and RP. There are `states` for each of the design's samples."""
+
+    @abstractmethod
+    def sampled(self, samples: list[Floats], n_o: Ints, states: Sequence[States]) -> Floats:
+        """Lower and upper RP of one survey's score samples, for each stream."""
+
+    @abstractmethod
+    def exact(self, samples: list[Floats]) -> Floats:
+        """Lower and upper RP over all orderings, and their error. NaN where that is out of reach."""
+
+
+class _ByScores(Predictor):
+    def bootstrap(self, surveys: Any, n_b: Ints, states: Sequence[States]) -> tuple[Floats, Floats]:
+        groups = self._groups(self.design.score_samples(surveys))
+        estimates = np.transpose([curves.estimates(groups, statistic) for statistic in self.statistics])
+        return estimates, curves.bootstrap_shares(groups, self.statistics, self.epsilon, n_b, states)
+
+    def sampled(self, samples: list[Floats], n_o: Ints, states: Sequence[States]) -> Floats:
+        return curves.sampled_shares(self._groups(samples), self.statistics, self.epsilon, n_o, states)
+
+    def exact(self, samples: list[Floats]) -> Floats:
+        groups = self._groups(samples)
+        found = np.full((3, len(self.statistics), self.epsilon.rungs.size), np.nan)
+        for place, statistic in enumerate(self.statistics):
+            if statistic.name == "mean":
+                found[:, place] = exact_shares(groups, self.epsilon.values)[:3]
+            elif is_enumerable(groups[0].n, self.m, statistic):
+                found[:2, place], found[2, place] = enumerated_shares(groups[0], statistic, self.epsilon), 0
+        return found
+
+    def _groups(self, samples: list[Floats]) -> list[Intervals]:
+        pairs = zip(samples, self.design.sample_sizes(self.m), strict=True)
+        return [Intervals.of(np.atleast_2d(sample), m, self.bounds) for sample, m in pairs]
+
+
+class _ByCounts(Predictor):
+    """Nothing is sampled, so every number of draws gives the same."""
+
+    def bootstrap(self, surveys: Any, n_b: Ints, states: Sequence[States]) -> tuple[Floats, Floats]:
+        counts, places = np.unique(surveys[:, 0, 1].astype(int), return_inverse=True)
+        n = int(surveys[0].sum())
+        found = np.array(
+            [bernoulli.bootstrap_within(yes, n, self.m, *self._window(yes, n)) for yes in counts.tolist()]
+        )
+        return self.design.moment(surveys)[0][:, None], found[places, None, None].repeat(n_b.size, axis=2)
+
+    def sampled(self, samples: list[Floats], n_o: Ints, states: Sequence[States]) -> Floats:
+        return np.broadcast_to(
+            self.exact(samples)[:2, None, :, None], (2, len(states[0]), 1, n_o.size, self.epsilon.rungs.size)
+        )
+
+    def exact(self, samples: list[Floats]) -> Floats:
+        yes, n = int((samples[0] == self.design.score_table(2)[0, 1]).sum()), samples[0].size
+        lower, upper = bernoulli.within(yes, n, self.m, *self._window(yes, n))
+        return np.array([lower, upper, 0 * lower])[:, None]
+
+    def _window(self, yes: int, n: int) -> tuple[Ints, Ints]:
+        without, carrier = self.design.chances_of_yes()
+        return bernoulli.window(yes, n, self.m, self.epsilon.values * abs(carrier - without))
