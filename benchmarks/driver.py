@@ -69,14 +69,10 @@ def measure(client, name, replications, seconds, width, batch_seconds):
         batches.extend([outcome.seconds] * bool(outcome.pieces)),
         learn(driver, outcome),
     )
-    experiment = mc.Experiment(
-        Sleeping, {"seconds": seconds, "width": width}, replications=replications, seed=1
-    )
+    experiment = mc.Experiment(Sleeping, {"seconds": seconds, "width": width}, replications=replications, seed=1)
     with tempfile.TemporaryDirectory() as folder:
         wall, cpu = time.perf_counter(), time.process_time()
-        api.finish(
-            api.planned(experiment, f"{folder}/sweep.zarr", client=client, batch_seconds=batch_seconds), False
-        )
+        api.finish(api.planned(experiment, f"{folder}/sweep.zarr", client=client, batch_seconds=batch_seconds), False)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     Driver._learn = learn
     megabytes, busy = replications * width * 8 / 1e6, sum(batches) / wall / WORKERS / THREADS

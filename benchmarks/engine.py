@@ -23,9 +23,7 @@ def efficiency(name, survey, cells, n, n_b, n_o):
     cost = kernel_seconds(n, n_b, n_o)
     replications = round(SECONDS * CORES / cost / cells)
     grid = f"{survey}n = {n}\nn_b = {n_b}\nn_o = {n_o}\nmu_x = {{ start = 1, stop = 5, num = {cells} }}"
-    start_up = min(
-        sweep("reproducibility", 1, f"{SURVEY}n = 5\nn_b = 1\nn_o = 1\nmu_x = 1")[0] for _ in range(3)
-    )
+    start_up = min(sweep("reproducibility", 1, f"{SURVEY}n = 5\nn_b = 1\nn_o = 1\nmu_x = 1")[0] for _ in range(3))
     seconds, memory = sweep("reproducibility", replications, grid)
     share = cells * replications * cost / CORES / (seconds - start_up)
     return [

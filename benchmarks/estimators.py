@@ -22,8 +22,7 @@ def numpy_em(law, fits_size, frees_size=False, n=500, runs=2000):
     rng, y = np.random.default_rng(1), np.arange(16.0)
     plain = law.pmf(y)
     direct, masked = (
-        rng.multinomial(n // 2, chances, (runs, 2)) * 1.0
-        for chances in (plain, 0.8 * plain + 0.2 * law.pmf(y - 1))
+        rng.multinomial(n // 2, chances, (runs, 2)) * 1.0 for chances in (plain, 0.8 * plain + 0.2 * law.pmf(y - 1))
     )
     mean = direct @ y / (n // 2)
     alpha = np.maximum(direct @ y**2 / (n // 2) - mean**2 - mean, 1e-6) / mean**2 * fits_size
@@ -31,9 +30,7 @@ def numpy_em(law, fits_size, frees_size=False, n=500, runs=2000):
     while prevalence.size:
         odds = (prevalence / (1 - prevalence))[:, None] * (1 / mean + alpha)
         weight = odds[:, :, None] * y
-        carriers = (
-            masked * weight / (weight + (1 + alpha[:, :, None] * np.maximum(y - 1, 0) if fits_size else 1))
-        )
+        carriers = masked * weight / (weight + (1 + alpha[:, :, None] * np.maximum(y - 1, 0) if fits_size else 1))
         each = carriers.sum(axis=2)
         before, prevalence, mean = prevalence, each.sum(axis=1) / n, (total - each) / n
         if frees_size:  # one Newton step on the expected counts
@@ -76,8 +73,6 @@ if __name__ == "__main__":
         "NB–NB": NB,
     }
     rows = (
-        by_size(name, parameters, estimator)
-        for name, parameters in designs.items()
-        for estimator in ("moment", "ml")
+        by_size(name, parameters, estimator) for name, parameters in designs.items() for estimator in ("moment", "ml")
     )
     print_table(["design", "estimator", "n = 500, µs", "n = 200,000, µs", "ratio"], rows)

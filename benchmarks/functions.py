@@ -43,9 +43,7 @@ def run_mcengine(folder, replications, sizes=SIZES, study=trial):
 
 def run_joblib(folder, function, seeds):
     """Results are written once, at the end, so a kill loses them all."""
-    results = joblib.Parallel(CORES)(
-        joblib.delayed(function)(n, seed) for n in SIZES for seed in range(seeds)
-    )
+    results = joblib.Parallel(CORES)(joblib.delayed(function)(n, seed) for n in SIZES for seed in range(seeds))
     np.save(f"{folder}/results.npy", results)
 
 
@@ -65,9 +63,7 @@ def run_pipefunc(folder, function, seeds):
 
 def run_xyzpy(folder, function, seeds):
     names = ["estimate", "largest"]
-    runner = xyzpy.Runner(
-        function, names, var_dims=dict.fromkeys(names, ("row",)) if function is batched else None
-    )
+    runner = xyzpy.Runner(function, names, var_dims=dict.fromkeys(names, ("row",)) if function is batched else None)
     combos = {"n": SIZES, "seed": range(seeds)}
     xyzpy.Harvester(runner, f"{folder}/results.h5").harvest_combos(combos, num_workers=CORES, verbosity=0)
 
@@ -83,12 +79,7 @@ def rate(run, function, seeds):
     """Replications a second, start-up aside."""
     start_up = min(seconds(run, function, 1) for _ in range(2)) if function is with_seed else 0
     seconds(run, function, 1)
-    return (
-        len(SIZES)
-        * seeds
-        * (BY_HAND if function is batched else 1)
-        / (seconds(run, function, seeds) - start_up)
-    )
+    return len(SIZES) * seeds * (BY_HAND if function is batched else 1) / (seconds(run, function, seeds) - start_up)
 
 
 def repeated(rng, n):

@@ -22,7 +22,7 @@ def shares(distances_of, y, draws, rng):
     return [np.searchsorted(np.sort(found), EPSILON, side="right") / draws for found in np.hstack(passes)]
 
 
-def numpy_bootstrap(y, n_b, rng):
+def numpy_resamples(y, n_b, rng):
     """The same constant-time algorithm, with flat indexing and one random number for each draw."""
     n, edges = y.size, edges_of(y)
     start, width = np.empty((2, 2 * n + 1, n_b))
@@ -36,13 +36,20 @@ def numpy_bootstrap(y, n_b, rng):
         left = (position - chosen) * whole
         start[count], width[count] = start.take(flat) + left, whole - left
         width.put(flat, left)
-    return [np.abs(start[n + 1 :].mean(axis=0) - y.mean())]
+    return start[n + 1 :]
+
+
+def numpy_bootstrap(y, n_b, rng):
+    return [np.abs(numpy_resamples(y, n_b, rng).mean(axis=0) - y.mean())]
+
+
+def numpy_intervals(n, n_o, rng):
+    is_future = rng.permuted(np.tile(np.arange(2 * n) < n, (n_o, 1)), axis=1)
+    return np.flatnonzero(is_future).reshape(n_o, n) - (np.arange(n_o) * 2 * n)[:, None] - np.arange(n)
 
 
 def numpy_orderings(y, n_o, rng):
-    n, edges = y.size, edges_of(y) - y.mean()
-    is_future = rng.permuted(np.tile(np.arange(2 * n) < n, (n_o, 1)), axis=1)
-    intervals = np.flatnonzero(is_future).reshape(n_o, n) - (np.arange(n_o) * 2 * n)[:, None] - np.arange(n)
+    edges, intervals = edges_of(y) - y.mean(), numpy_intervals(y.size, n_o, rng)
     low, high = edges.take(intervals).mean(axis=1), edges[1:].take(intervals).mean(axis=1)
     return [np.maximum(-low, high), np.maximum(low, -high)]
 

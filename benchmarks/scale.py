@@ -3,7 +3,9 @@
 from timing import command, experiment_file, print_table
 
 PLAIN = "def study(rng, a, b): return rng.normal(a, b)"
-VECTORISED = "import mcengine as mc\n@mc.study(block=100_000)\ndef study(rng, size, a, b): return rng.normal(a, b, size)"
+VECTORISED = (
+    "import mcengine as mc\n@mc.study(block=100_000)\ndef study(rng, size, a, b): return rng.normal(a, b, size)"
+)
 
 
 def measure(cells, replications, code):

@@ -66,9 +66,7 @@ def run(
     return _run_and_open(planned(experiment, store, **options), progress)
 
 
-def resume(
-    store: Location, *, study: Any = None, progress: bool | None = None, **options: Any
-) -> "xr.Dataset":
+def resume(store: Location, *, study: Any = None, progress: bool | None = None, **options: Any) -> "xr.Dataset":
     """Finish the sweep that a store records, with the options of `run`.
 
     Pass `study` if it is a function in a script or a notebook, which the store cannot name.
@@ -94,16 +92,12 @@ def problems(store: Location) -> "pd.DataFrame":
 
     reader = Reader(files_at(store))
     found, axes = summary.problems(reader), list(reader.record.rectangle.axes)
-    table = pd.DataFrame(
-        map(asdict, found), columns=["kind", "message", "count", "first_replication", "traceback"]
-    )
+    table = pd.DataFrame(map(asdict, found), columns=["kind", "message", "count", "first_replication", "traceback"])
     cells = pd.DataFrame([problem.cell for problem in found], columns=axes, index=table.index)
     return pd.concat([cells, table], axis=1)
 
 
-def replay(
-    store: Location, replication: int | None = None, *, study: Any = None, **cell: Any
-) -> dict[str, Any]:
+def replay(store: Location, replication: int | None = None, *, study: Any = None, **cell: Any) -> dict[str, Any]:
     """Run one replication in this process, with the study's code as it is now, and return its outputs.
 
     Keywords choose the cell, as in `mc.replay("sweep.zarr", 17, n=30)`. Without `replication`, the first
@@ -156,9 +150,7 @@ def replayer(
 ) -> Callable[[], dict[str, Any]]:
     """Raises the errors of input now, and those of the study when it is called."""
     sweep = stored(store, study, accept_code_change=True)
-    return functools.partial(
-        debugging.replay, sweep, *debugging.locate(Reader(sweep.files), cell, replication)
-    )
+    return functools.partial(debugging.replay, sweep, *debugging.locate(Reader(sweep.files), cell, replication))
 
 
 def finish(sweep: Sweep, progress: bool | None) -> int:

@@ -65,18 +65,14 @@ def _bar() -> Iterator[Listener]:
     from rich.console import Console
 
     columns = bars.BarColumn(30), bars.TaskProgressColumn(), bars.TextColumn("{task.description}")
-    with bars.Progress(
-        *columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False
-    ) as bar:
+    with bars.Progress(*columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False) as bar:
         clock, task = _Clock(), bar.add_task("starting", total=None)
 
         def listen(event: Progress | Message) -> None:
             if isinstance(event, Message):
                 bar.console.print(event.text, markup=False, highlight=False)
             else:
-                bar.update(
-                    task, completed=event.finished, total=event.total, description=clock.describe(event)
-                )
+                bar.update(task, completed=event.finished, total=event.total, description=clock.describe(event))
 
         yield listen
         bar.update(task, visible=bool(bar.tasks[0].total))

@@ -24,9 +24,7 @@ QUIET = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 def needs(*programs, root=False):
     """Skip without these programs, except in CI, which installs them."""
-    lacking = [program for program in programs if not shutil.which(program)] + ["root"] * (
-        root and os.geteuid() != 0
-    )
+    lacking = [program for program in programs if not shutil.which(program)] + ["root"] * (root and os.geteuid() != 0)
     if lacking:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(lacking)}")
 
@@ -84,9 +82,7 @@ def answers(address):
             found += filter(None, [connection.recv(100)])
     for page in ("health", "metrics", "json/identity.json", "info/main/logs.html"):
         with contextlib.suppress(OSError, http.client.HTTPException):
-            found.append(
-                urllib.request.urlopen(f"http://{address.ip}:{address.port}/{page}", timeout=2).read()
-            )
+            found.append(urllib.request.urlopen(f"http://{address.ip}:{address.port}/{page}", timeout=2).read())
     return found
 
 

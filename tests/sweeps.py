@@ -28,18 +28,14 @@ def experiment(study=trial, replications=20, seed=1, **grid):
 
 def built_in(replications=10, seed=1, **changes):
     grid = GREENBERG | {"n": [10, 20], "epsilon": [0.2, 0.5], "n_b": 50, "n_o": 40} | changes
-    return experiment(
-        "reproducibility", replications, seed, **{k: v for k, v in grid.items() if v is not None}
-    )
+    return experiment("reproducibility", replications, seed, **{k: v for k, v in grid.items() if v is not None})
 
 
 def write_experiment(folder, code, grid="", replications=20, head="", name="sweep"):
     """Write study.py, whose function `study` is the study, and an experiment file beside it."""
     (folder / "study.py").write_text(code)
     file = folder / f"{name}.toml"
-    file.write_text(
-        f'study = "study.py:study"\nreplications = {replications}\nseed = 1\n{head}\n[grid]\n{grid}\n'
-    )
+    file.write_text(f'study = "study.py:study"\nreplications = {replications}\nseed = 1\n{head}\n[grid]\n{grid}\n')
     return file
 
 
@@ -84,15 +80,11 @@ def assert_finished_values_match(partial, whole):
     whole = whole.reindex_like(partial)
     for name in set(partial.data_vars) - {"status"}:
         is_done = (
-            partial.status == 1
-            if "replication" in partial[name].dims
-            else (partial.status == 1).any("replication")
+            partial.status == 1 if "replication" in partial[name].dims else (partial.status == 1).any("replication")
         )
         found, expected = xr.broadcast(partial[name].where(is_done), whole[name].where(is_done))
         np.testing.assert_array_equal(found, expected, err_msg=name)
 
 
 def contents(folder):
-    return {
-        path: hashlib.sha1(path.read_bytes()).digest() for path in Path(folder).rglob("*") if path.is_file()
-    }
+    return {path: hashlib.sha1(path.read_bytes()).digest() for path in Path(folder).rglob("*") if path.is_file()}

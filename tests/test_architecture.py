@@ -17,9 +17,7 @@ MAY_IMPORT = {
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_imports_run_one_way(package):
     nodes = (
-        node
-        for file in (ROOT / "mcengine" / package).rglob("*.py")
-        for node in ast.walk(ast.parse(file.read_text()))
+        node for file in (ROOT / "mcengine" / package).rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))
     )
     imported = {
         node.module.split(".")[1]
@@ -31,9 +29,7 @@ def test_imports_run_one_way(package):
 
 def test_the_command_line_starts_without_the_heavy_libraries():
     code = "import sys, mcengine.cli; print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "typer" in loaded
     assert not {"numpy", "dask", "xarray", "numba", "pydantic"} & set(loaded)
 
@@ -44,7 +40,5 @@ def test_kernels_compile_once():
         "print(sum(resampling._draw.stats.cache_misses.values()))"
     )
     for _ in range(2):
-        misses = subprocess.run(
-            [sys.executable, "-c", code], capture_output=True, text=True, check=True
-        ).stdout
+        misses = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert misses == "0\n"

@@ -13,9 +13,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh|\w+(?= file=))(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     (tmp_path / "experiments").symlink_to(ROOT / "experiments")
     steps = ["import pathlib, subprocess"]
@@ -23,9 +21,7 @@ def test_examples_run(page, tmp_path):
         if file:
             steps.append(f"pathlib.Path({file!r}).write_text({text!r})")
         else:
-            steps.append(
-                text if language == "python" else f"subprocess.run(['bash', '-ec', {text!r}], check=True)"
-            )
+            steps.append(text if language == "python" else f"subprocess.run(['bash', '-ec', {text!r}], check=True)")
     (tmp_path / "page.py").write_text("\n".join(steps))
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "MPLBACKEND": "agg"}
     result = subprocess.run(
@@ -41,6 +37,4 @@ def test_links_lead_somewhere(page):
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
-            ]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -85,16 +85,10 @@ def main():
     print_table(
         "Tables 1–4: mean RP",
         ["γ", *(f"Table {table}" for table in rows)],
-        (
-            [p, *(pair(BOOTSTRAP_MEANS[t][i], rp.sel(p=p), 3) for t, rp in rows.items())]
-            for i, p in enumerate(GAMMAS)
-        ),
+        ([p, *(pair(BOOTSTRAP_MEANS[t][i], rp.sel(p=p), 3) for t, rp in rows.items())] for i, p in enumerate(GAMMAS)),
     )
     six, seven = results("table_6"), results("table_7").sel(n_o=1000)
-    runs = [
-        (f"Table 6, {count} runs", both, six.isel(replication=slice(count)))
-        for count, both in TABLE_6.items()
-    ]
+    runs = [(f"Table 6, {count} runs", both, six.isel(replication=slice(count))) for count, both in TABLE_6.items()]
     runs += [(f"Table 7, n = {n}", both, seven.sel(n=n)) for n, both in TABLE_7.items()]
     print_table(
         "Tables 6 and 7: mean bounds",

@@ -34,9 +34,7 @@ STYLE: Any = {
 
 
 @mpl.rc_context(STYLE)
-def curves(
-    ds: xr.Dataset, variable: str | None = None, x: str | None = None, hue: str | None = None
-) -> Figure:
+def curves(ds: xr.Dataset, variable: str | None = None, x: str | None = None, hue: str | None = None) -> Figure:
     """Each axis besides `x` and `hue` gives panels."""
     roles = {ds[name].attrs.get("role"): name for name in variables_of(ds)}
     drawn = {role: roles[role] for role in ("curve", "band_lower", "band_upper") if role in roles}
@@ -49,9 +47,7 @@ def curves(
     width = min(ds.sizes[facets[-1]], 4 if len(facets) == 1 else 8) if facets else 1
     height = math.ceil(len(panels) / width)
     figure = Figure(figsize=(max(2.9 * width, 6.4), max(2.2 * height + 1, 4)), layout="constrained")
-    grid = figure.subplots(
-        height, width, sharex="col" if len(facets) > 1 else True, sharey=True, squeeze=False
-    ).ravel()
+    grid = figure.subplots(height, width, sharex="col" if len(facets) > 1 else True, sharey=True, squeeze=False).ravel()
     hues = range(ds.sizes[hue]) if hue else [0]
     for panel, indices in zip(grid, panels, strict=False):
         data = summary.isel(dict(zip(facets, indices, strict=True)))
@@ -82,9 +78,7 @@ def _arrange(ds: xr.Dataset, x: str | None, hue: str | None) -> tuple[str, str |
         default=None,
     )
     if x is None or x == hue:
-        raise InputError(
-            "A plot needs an axis with several values to put along x. Use `mcengine show` instead."
-        )
+        raise InputError("A plot needs an axis with several values to put along x. Use `mcengine show` instead.")
     others = [axis for axis in varying if axis != x]
     hue = hue or next(iter([a for a in others if is_text[a]] + [a for a in others if ds.sizes[a] <= 7]), None)
     facets = [axis for axis in others if axis != hue]
@@ -105,9 +99,7 @@ def _draw(panel: Axes, data: xr.Dataset, x: str, drawn: dict[str, str], number: 
         reach = 1.96 * np.ravel(data.get(f"{drawn['mean']}_mcse", 0.0))
         panel.errorbar(along, values["mean"], reach, marker="o", markersize=3 * (len(along) <= 30), **style)
     if "band_lower" in values:
-        panel.fill_between(
-            along, values["band_lower"], values["band_upper"], color=style["color"], alpha=0.2, lw=0
-        )
+        panel.fill_between(along, values["band_lower"], values["band_upper"], color=style["color"], alpha=0.2, lw=0)
     if "curve" in values:
         panel.plot(along, values["curve"], **style)
 
@@ -144,14 +136,8 @@ def _label(
     if "band_lower" in drawn:
         entries["lower to upper"] = Patch(color="0.4", alpha=0.25, linewidth=0)
     if entries:
-        figure.legend(
-            entries.values(), entries.keys(), loc="outside upper center", ncols=min(len(entries), 5)
-        )
-    fixed = [
-        f"{symbol(summary[a])} = {label(summary[a].item())}. "
-        for a in axes_of(summary)
-        if summary.sizes[a] == 1
-    ]
+        figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=min(len(entries), 5))
+    fixed = [f"{symbol(summary[a])} = {label(summary[a].item())}. " for a in axes_of(summary) if summary.sizes[a] == 1]
     bars = "Bars: 95% Monte Carlo intervals. " if "mean" in drawn else ""
     figure.supxlabel(
         "".join(fixed) + bars + shortfall(summary, list(drawn.values())), fontsize=7, color="0.35", wrap=True

@@ -13,9 +13,7 @@ if TYPE_CHECKING:
 
 def check(rule: dict[str, Any], variables: list[str]) -> None:
     if (name := rule["of"]) not in variables:
-        raise InputError(
-            f"precision is of '{name}', which the study does not return. {suggest(name, variables)}"
-        )
+        raise InputError(f"precision is of '{name}', which the study does not return. {suggest(name, variables)}")
 
 
 def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:
@@ -31,9 +29,7 @@ def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:
 
     values = finished(ds, rule["of"])
     moments = ("count", "mean", "var", "min", "max")
-    count, mean, var, low, high = computed(
-        xr.Dataset({m: getattr(values, m)("replication") for m in moments})
-    ).values()
+    count, mean, var, low, high = computed(xr.Dataset({m: getattr(values, m)("replication") for m in moments})).values()
     reach = xr.where(high > low, (high - mean) ** 2 + (mean - low) ** 2, np.maximum(mean**2, 1))
     error = np.sqrt((count * var + 2 * reach) / (count + 4) / count.clip(1)).fillna(np.inf)
     # A shared value without any result, such as an estimator that does not apply, holds nothing up.

@@ -31,9 +31,7 @@ def rounded(value: float, mcse: float) -> str:
 def check_size(ds: xr.Dataset, names: Sequence[str]) -> None:
     entries = sum(math.prod(ds.sizes[axis] for axis in axes_of(ds[name])) for name in names)
     if entries > MAX_ENTRIES:
-        raise InputError(
-            f"The table would have {entries:,} entries, and the limit is {MAX_ENTRIES:,}. Use --sel."
-        )
+        raise InputError(f"The table would have {entries:,} entries, and the limit is {MAX_ENTRIES:,}. Use --sel.")
 
 
 def tables(
@@ -56,9 +54,7 @@ def tables(
         down = [axis for axis in dict.fromkeys([*rows, *axes]) if axis in axes and axis not in across]
         fixed = dict.fromkeys(axis for name in group for axis in axes_of(summary[name]) if axis not in axes)
         parts = {name: _table(summary, name, down, across) for name in group}
-        table = (
-            pd.concat(parts, axis=1) if across else pd.DataFrame({k: v.iloc[:, 0] for k, v in parts.items()})
-        )
+        table = pd.concat(parts, axis=1) if across else pd.DataFrame({k: v.iloc[:, 0] for k, v in parts.items()})
         yield ", ".join(f"{axis} = {label(summary[axis].item())}" for axis in fixed), table
 
 
@@ -70,15 +66,13 @@ def records(summary: xr.Dataset, names: Sequence[str]) -> list[dict[str, Any]]:
         fields |= {word: f"n_{word}" for word in ("done", "failed", "pending")}
         present = {field: summary[key] for field, key in fields.items() if key in summary}
         arrays = [
-            array.transpose(*summary[name].dims).values.ravel().tolist()
-            for array in xr.broadcast(*present.values())
+            array.transpose(*summary[name].dims).values.ravel().tolist() for array in xr.broadcast(*present.values())
         ]
         axes = axes_of(summary[name])
         points = itertools.product(*(summary[axis].values.tolist() for axis in axes))
         for point, *figures in zip(points, *arrays, strict=True):
             found.append(
-                {"variable": name, "at": dict(zip(axes, point, strict=True))}
-                | dict(zip(present, figures, strict=True))
+                {"variable": name, "at": dict(zip(axes, point, strict=True))} | dict(zip(present, figures, strict=True))
             )
     return found
 
@@ -86,9 +80,7 @@ def records(summary: xr.Dataset, names: Sequence[str]) -> list[dict[str, Any]]:
 def _table(summary: xr.Dataset, name: str, down: list[str], across: list[str]) -> pd.DataFrame:
     values = summary[name].transpose(*down, *across, ...)
     errors = (
-        summary[f"{name}_mcse"].transpose(*values.dims).values
-        if f"{name}_mcse" in summary
-        else np.zeros(values.shape)
+        summary[f"{name}_mcse"].transpose(*values.dims).values if f"{name}_mcse" in summary else np.zeros(values.shape)
     )
     entries = list(map(rounded, values.values.ravel().tolist(), errors.ravel().tolist()))
     index, header = (

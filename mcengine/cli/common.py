@@ -13,9 +13,7 @@ Store = Annotated[str, typer.Argument(metavar="STORE", help="The store of a swee
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Selection = Annotated[
     list[str] | None,
-    typer.Option(
-        "--sel", "--select", metavar="AXIS=VALUES", help="Keep these values, as in n=100,300. Repeatable."
-    ),
+    typer.Option("--sel", "--select", metavar="AXIS=VALUES", help="Keep these values, as in n=100,300. Repeatable."),
 ]
 
 

@@ -20,9 +20,7 @@ def show(
         list[str] | None,
         typer.Option("--variable", "--var", metavar="NAMES", help="Variables.  [default: all]"),
     ] = None,
-    rows: Annotated[
-        list[str] | None, typer.Option(metavar="AXES", help="The first axes down the side.")
-    ] = None,
+    rows: Annotated[list[str] | None, typer.Option(metavar="AXES", help="The first axes down the side.")] = None,
     columns: Annotated[
         list[str] | None, typer.Option("--columns", "--cols", metavar="AXES", help="Axes across the top.")
     ] = None,
@@ -65,9 +63,7 @@ def plot(
     ds = _selected(store, selection)
     output = output or beside(store, ".png")
     if output.suffix.lower() not in _PICTURES:
-        raise InputError(
-            f"{output} is not a kind of picture that can be written. {suggest(output.suffix, _PICTURES)}"
-        )
+        raise InputError(f"{output} is not a kind of picture that can be written. {suggest(output.suffix, _PICTURES)}")
     figure = curves(ds, variable, x, hue)
     output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(output, dpi=150)

@@ -18,9 +18,7 @@ from mcengine.errors import InputError
 if TYPE_CHECKING:
     from mcengine.sweep.run.resolution import Sweep
 
-DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="Print cells, bytes and estimated time; write nothing.")
-]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print cells, bytes and estimated time; write nothing.")]
 
 
 def init(file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("experiment.toml")) -> None:
@@ -36,9 +34,7 @@ def init(file: Annotated[Path, typer.Argument(help="The file to write.")] = Path
 @with_run_options
 def run(
     file: Annotated[Path, typer.Argument(help="An experiment file.", show_default=False)],
-    store: Annotated[
-        str | None, typer.Option(help="A folder or URL.  [default: results/<name>.zarr]")
-    ] = None,
+    store: Annotated[str | None, typer.Option(help="A folder or URL.  [default: results/<name>.zarr]")] = None,
     reuse: Annotated[
         list[str] | None,
         typer.Option(metavar="OLD", help="Take over matching cells from a store. Repeatable."),
@@ -72,11 +68,7 @@ def _carry_out(sweep: "Sweep", dry_run: bool, as_json: bool) -> None:
     if as_json:
         print_json({"store": store, "computed": computed, "seconds": seconds} | asdict(status))
     else:
-        work = (
-            f"Computed {computed:,} replications in {_duration(seconds)}"
-            if computed
-            else "Nothing to compute"
-        )
+        work = f"Computed {computed:,} replications in {_duration(seconds)}" if computed else "Nothing to compute"
         print(f"{work}. {store} has {status.done:,} done and {status.failed:,} failed.")
         print_problems(store)
     raise typer.Exit(1 if status.failed else 0)

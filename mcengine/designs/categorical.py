@@ -54,9 +54,7 @@ class CategoricalDesign(TraitDesign):
         table = self.score_table(surveys.shape[2])
         weights = self.weights(mean_scores(surveys, table)[1])
         return [
-            np.tile(scores, len(surveys))
-            .repeat(surveys[:, question].astype(np.intp).ravel())
-            .reshape(len(surveys), -1)
+            np.tile(scores, len(surveys)).repeat(surveys[:, question].astype(np.intp).ravel()).reshape(len(surveys), -1)
             * weights[:, question, None]
             for question, scores in enumerate(table)
         ]
@@ -67,15 +65,11 @@ class CategoricalDesign(TraitDesign):
             self.weights(self._variances(population)[None])[0],
             self.score_table(questions[0].carrier.size),
         )
-        for question, scores, size in zip(
-            questions, table * weights[:, None], self.sample_sizes(n), strict=True
-        ):
+        for question, scores, size in zip(questions, table * weights[:, None], self.sample_sizes(n), strict=True):
             chances, shares = question.chances(population.admitted), plotting_positions(size)
             mean = (chances * scores).sum()
             if kind == "normal":
-                samples.append(
-                    Distribution("normal", mean, (chances * (scores - mean) ** 2).sum()).quantile(shares)
-                )
+                samples.append(Distribution("normal", mean, (chances * (scores - mean) ** 2).sum()).quantile(shares))
             else:
                 samples.append(scores[np.searchsorted(chances.cumsum(), shares - 1e-12)])
         return samples
@@ -89,9 +83,7 @@ class CategoricalDesign(TraitDesign):
         for question, (group, column) in enumerate(self.asked()):
             values, (highest, rule) = getattr(responses, column), self.answer_rule(question)
             belongs = (
-                np.full(values.size, True)
-                if responses.group is None
-                else responses.group == self.group_codes[group]
+                np.full(values.size, True) if responses.group is None else responses.group == self.group_codes[group]
             )
             refuse_unless(
                 ~belongs | ((values >= 0) & (values <= highest) & (values == np.rint(values))),

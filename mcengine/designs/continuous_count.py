@@ -69,14 +69,9 @@ class ContinuousItemCount(TraitDesign):
 
     def moment(self, surveys: Floats) -> tuple[Floats, Floats]:
         first, second = _groups(surveys)
-        variance = (
-            sum(group.var(axis=1, ddof=1) / group.shape[1] for group in (first, second))
-            / (2 * self.shift) ** 2
-        )
+        variance = sum(group.var(axis=1, ddof=1) / group.shape[1] for group in (first, second)) / (2 * self.shift) ** 2
         least = min(first.shape[1], second.shape[1])
-        return (second.mean(axis=1) - first.mean(axis=1)) / (2 * self.shift), np.sqrt(
-            never_zero(variance, 0.5, least)
-        )
+        return (second.mean(axis=1) - first.mean(axis=1)) / (2 * self.shift), np.sqrt(never_zero(variance, 0.5, least))
 
     def variance(self, population: Trait) -> float:
         self.check_complete()
@@ -108,9 +103,7 @@ class ContinuousItemCount(TraitDesign):
         return found._replace(log_likelihood=found.log_likelihood - answers.shape[1] * math.log(self.shift))
 
     def score_samples(self, surveys: Floats) -> list[Floats]:
-        return [
-            sign * group / (2 * self.shift) for sign, group in zip((-1, 1), _groups(surveys), strict=True)
-        ]
+        return [sign * group / (2 * self.shift) for sign, group in zip((-1, 1), _groups(surveys), strict=True)]
 
     def representative_samples(self, population: Trait, n: int, kind: str) -> list[Floats]:
         share, samples = population.admitted, []
@@ -133,22 +126,16 @@ class ContinuousItemCount(TraitDesign):
     def as_survey(self, responses: Responses) -> Floats:
         groups = [responses.answers[responses.group == code] for code in self.group_codes]
         width = max(group.size for group in groups)
-        return np.array(
-            [[np.pad(group, (0, width - group.size), constant_values=np.nan) for group in groups]]
-        )
+        return np.array([[np.pad(group, (0, width - group.size), constant_values=np.nan) for group in groups]])
 
     def as_responses(self, survey: Floats, rng: np.random.Generator) -> Responses:
         first, second = (group[0] for group in _groups(survey))
-        return Responses(
-            np.concatenate([first, second]), np.repeat(self.group_codes, [first.size, second.size])
-        )
+        return Responses(np.concatenate([first, second]), np.repeat(self.group_codes, [first.size, second.size]))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.control != "normal" and self.control_mean <= 0:
-            raise InputError(
-                f"control_mean = {self.control_mean:g} is not valid: a {self.control} mean is positive."
-            )
+            raise InputError(f"control_mean = {self.control_mean:g} is not valid: a {self.control} mean is positive.")
         return self
 
 

@@ -128,9 +128,7 @@ class Design(Settings):
             return (n,)
         first = round(n * self.shares()[0])
         if min(first, n - first) < 2:
-            raise InputError(
-                f"n = {n} leaves a group with under two respondents. Raise n, or change allocation."
-            )
+            raise InputError(f"n = {n} leaves a group with under two respondents. Raise n, or change allocation.")
         return first, n - first
 
     def shares(self) -> tuple[float, ...]:
@@ -166,13 +164,9 @@ class Design(Settings):
         `group` and `direct`, the answers to the neutral question, are for the designs that have them.
         """
         if estimator not in self.estimators:
-            raise InputError(
-                f"estimator = {estimator!r} does not apply here. {suggest(estimator, self.estimators)}"
-            )
+            raise InputError(f"estimator = {estimator!r} does not apply here. {suggest(estimator, self.estimators)}")
         survey = self.as_survey(self.checked(answers, group, direct))
-        estimate, se, lower, upper = (
-            float(v[0]) for v in self.fit(survey, [estimator], normal_quantile(level))[0]
-        )
+        estimate, se, lower, upper = (float(v[0]) for v in self.fit(survey, [estimator], normal_quantile(level))[0])
         if math.isnan(estimate):
             raise InputError(f"The estimator '{estimator}' did not converge on these answers. Use 'moment'.")
         return Estimate(estimate, se, (lower, upper))
@@ -193,9 +187,7 @@ class Design(Settings):
             return Responses(sample)
         first, second = self.group_codes
         meaning = "1 for the group with the sensitive item and 0 for the other" if second == 0 else "1 and 2"
-        refuse_unless(
-            np.isin(codes, self.group_codes), "group", codes, f"The groups must be coded {meaning}."
-        )
+        refuse_unless(np.isin(codes, self.group_codes), "group", codes, f"The groups must be coded {meaning}.")
         if min((codes == first).sum(), (codes == second).sum()) < 2:
             raise InputError("A group is too small: each needs at least two respondents.")
         return Responses(sample, codes.astype(np.int64), columns["direct"])
@@ -217,9 +209,7 @@ def is_unset(value: Any) -> bool:
 
 @functools.cache
 def defaults_of(model: type[Settings]) -> dict[str, Any]:
-    return {
-        name: UNSET if field.is_required() else field.default for name, field in model.model_fields.items()
-    }
+    return {name: UNSET if field.is_required() else field.default for name, field in model.model_fields.items()}
 
 
 def design_named(name: object) -> type[Design]:

@@ -47,9 +47,7 @@ class Draws:
 
 
 @kernel
-def _fill(
-    rng: np.random.Generator, live: States, states: States, kind: int, shape: float, out: Floats
-) -> None:
+def _fill(rng: np.random.Generator, live: States, states: States, kind: int, shape: float, out: Floats) -> None:
     for row in range(out.shape[0]):
         for word in range(4):
             live[word] = states[row, word]

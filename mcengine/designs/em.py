@@ -39,15 +39,11 @@ def em(
         for y, mean, alpha in zip(ys, means, alphas, strict=True):
             odds = prevalence * y * (1 + alpha * mean)
             carriers.append(
-                float(
-                    (odds / np.maximum(odds + (1 - prevalence) * mean * (1 + alpha * (y - 1)), 1e-300)).sum()
-                )
+                float((odds / np.maximum(odds + (1 - prevalence) * mean * (1 + alpha * (y - 1)), 1e-300)).sum())
             )
         before = [prevalence, *means]
         prevalence = sum(carriers) / sum(y.size for y in ys)
-        means = [
-            float(x.sum() + y.sum() - z) / (x.size + y.size) for x, y, z in zip(xs, ys, carriers, strict=True)
-        ]
+        means = [float(x.sum() + y.sum() - z) / (x.size + y.size) for x, y, z in zip(xs, ys, carriers, strict=True)]
         if max(abs(new - old) for new, old in zip([prevalence, *means], before, strict=True)) < tolerance:
             return EmFit(prevalence, means, step)
     raise InputError(f"EM did not converge in {max_steps:,} steps. Raise max_steps or tolerance.")

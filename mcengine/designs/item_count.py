@@ -58,9 +58,7 @@ class CountDesign(CategoricalDesign):
     def maximum(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Maximum:
         pairs, masks = surveys.reshape(len(surveys), -1, 2, surveys.shape[2]), self.masks()
         means, variances, sizes = (part.reshape(pairs.shape[:3]).T for part in mean_counts(surveys))
-        alpha, variance, is_free = self.dispersions(
-            means[1].T, variances[1].T * sizes[1].T, sizes[1].T, estimator
-        )
+        alpha, variance, is_free = self.dispersions(means[1].T, variances[1].T * sizes[1].T, sizes[1].T, estimator)
         added = (masks[:, :1] + masks[:, 1:] * moment.estimate)[:, None]
         mean = (
             np.maximum((sizes * (means - added)).sum(axis=0), 0.2 * (sizes * means).sum(axis=0) + 0.1)
@@ -98,11 +96,7 @@ class ItemCount(CountDesign):
         return (1 - self.p_item) ** self.items
 
     def control_laws(self) -> list[Floats]:
-        return [
-            np.polynomial.polynomial.polypow([1 - self.p_item, self.p_item], self.items, MAX_ITEMS).astype(
-                float
-            )
-        ]
+        return [np.polynomial.polynomial.polypow([1 - self.p_item, self.p_item], self.items, MAX_ITEMS).astype(float)]
 
     def answer_rule(self, question: int) -> tuple[int, str]:
         highest = self.items + bool(self.masks()[question].any())

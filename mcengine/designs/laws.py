@@ -54,9 +54,7 @@ class Distribution:
             step = math.sqrt(self.var) / 200
             return [(self.var / (2 * move), replace(self, mean=self.mean + move)) for move in (step, -step)]
         growth = 1 + 1 / self._shape  # weighting by size keeps these families
-        biased = replace(
-            self, mean=self.mean * growth, var=self.var * growth ** (1 if self.family == "gamma" else 2)
-        )
+        biased = replace(self, mean=self.mean * growth, var=self.var * growth ** (1 if self.family == "gamma" else 2))
         return [(self.mean, biased), (-self.mean, self)]
 
     def _from_normal(self, z: Floats) -> Floats:

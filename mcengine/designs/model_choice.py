@@ -76,9 +76,7 @@ def _pearson(survey: Floats, prevalence: float, parameters: Floats) -> tuple[flo
             return math.nan, 0
         law = law if question % 2 else np.convolve(law, [1 - prevalence, prevalence])
         expected, starts, gathered = observed.sum() * law, [0], 0.0
-        for count, (here, beyond) in enumerate(
-            zip(expected, expected.sum() - expected.cumsum(), strict=True)
-        ):
+        for count, (here, beyond) in enumerate(zip(expected, expected.sum() - expected.cumsum(), strict=True)):
             gathered += here
             if min(gathered, beyond) >= _LEAST_EXPECTED:
                 starts, gathered = [*starts, count + 1], 0.0

@@ -65,16 +65,8 @@ def _by_rejection(n: int, p: float, log_odds: float, state: State) -> tuple[int,
             break
         if 0 <= point < n + 1:
             count, mode = int(point), int((n + 1) * p)
-            height = (
-                _log_factorial(mode)
-                + _log_factorial(n - mode)
-                - _log_factorial(count)
-                - _log_factorial(n - count)
-            )
-            if (
-                math.log(v * (2.83 + 5.1 / b) * sd / (a / (margin * margin) + b))
-                <= height + (count - mode) * log_odds
-            ):
+            height = _log_factorial(mode) + _log_factorial(n - mode) - _log_factorial(count) - _log_factorial(n - count)
+            if math.log(v * (2.83 + 5.1 / b) * sd / (a / (margin * margin) + b)) <= height + (count - mode) * log_odds:
                 break
     return int(point), state
 

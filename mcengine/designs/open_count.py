@@ -42,9 +42,7 @@ class Tian(CountDesign):
         return [(self.control, self.control_mean, self.control_size)]
 
     def control_laws(self) -> list[Floats]:
-        return [
-            count_law(mean, 0 if family == POISSON else 1 / size) for family, mean, size in self.controls()
-        ]
+        return [count_law(mean, 0 if family == POISSON else 1 / size) for family, mean, size in self.controls()]
 
     def answer_rule(self, question: int) -> tuple[int, str]:
         return MAX_COUNT, f"A count is a whole number from 0 to {MAX_COUNT:,}."
@@ -111,7 +109,5 @@ def count_law(mean: float, alpha: float) -> Floats:
     steps = np.log(mean / (1 + alpha * mean) * (1 + alpha * below) / (below + 1))
     law = np.exp(zero + np.concatenate([[0], steps.cumsum()]))
     if law.sum() < 1 - 1e-9:
-        raise InputError(
-            f"A count of mean {mean:g} and size {1 / alpha:g} can pass {MAX_COUNT:,}. Raise the size."
-        )
+        raise InputError(f"A count of mean {mean:g} and size {1 / alpha:g} can pass {MAX_COUNT:,}. Raise the size.")
     return law[: np.flatnonzero(law > 1e-16)[-1] + 1]

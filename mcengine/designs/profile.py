@@ -45,12 +45,8 @@ def maximise(model: Model, data: Floats, start: Floats, b_variance: Floats, mome
     `b_variance` is that of a b which is held fixed, but was estimated. It widens the interval.
     """
     found, parameters = np.empty((5, len(data))), np.array(start, order="C")
-    data, b_variance, guess, guess_se = map(
-        np.ascontiguousarray, (data, b_variance, moment.estimate, moment.se)
-    )
-    _maximise_each(
-        model, data, parameters, b_variance, guess, guess_se, z, np.zeros((3, data.shape[1], 7)), found
-    )
+    data, b_variance, guess, guess_se = map(np.ascontiguousarray, (data, b_variance, moment.estimate, moment.se))
+    _maximise_each(model, data, parameters, b_variance, guess, guess_se, z, np.zeros((3, data.shape[1], 7)), found)
     return Maximum(Fit(*found[:4]), found[4], parameters)
 
 
@@ -98,9 +94,7 @@ def _maximise_each(
         widening = 1.0
         for c in range(len(survey)):
             theta[row, c, 0], theta[row, c, 1] = best_state[c, _A], best_state[c, _B]
-            widening += (
-                b_variance[row, c] * best_state[c, _PI_BY_B] ** 2 / information if information > 0 else 0.0
-            )
+            widening += b_variance[row, c] * best_state[c, _PI_BY_B] ** 2 / information if information > 0 else 0.0
         estimate = 0.0 if pi <= _EDGE else 1.0 if pi >= 1 - _EDGE else pi
         se = math.sqrt(widening / information) if 0 < estimate < 1 and information > 0 else guess_se[row]
         if model.family == COUNTS and (estimate == 1 or (estimate == 0 and best_state[0, _B] < 0)):
@@ -112,9 +106,7 @@ def _maximise_each(
                 out[2 + side, row] = pi + (2 * side - 1) * z * se
             else:
                 _copy(best_state, state)
-                out[2 + side, row] = _limit(
-                    model, survey, state, best, float(side), z * math.sqrt(widening), se
-                )
+                out[2 + side, row] = _limit(model, survey, state, best, float(side), z * math.sqrt(widening), se)
         out[0, row], out[1, row], out[4, row] = estimate, se, value
         if not math.isfinite(value):
             for entry in range(5):
@@ -214,9 +206,7 @@ def _scan(
         point = _profile(model, survey, state, pi, pi, 1e-10, True)
         if (before[2] > 0 >= point[2]) or (step == _SCAN and point[2] > 0) or point[1] > best[1]:
             _copy(state, climbing)
-            top = _climb(
-                model, survey, climbing, point, max(before[0], _EDGE), min(pi + 1 / _SCAN, 1 - _EDGE)
-            )
+            top = _climb(model, survey, climbing, point, max(before[0], _EDGE), min(pi + 1 / _SCAN, 1 - _EDGE))
             if top[1] > best[1] or math.isnan(best[1]):
                 best = top
                 _copy(climbing, best_state)
@@ -225,9 +215,7 @@ def _scan(
 
 
 @lean_kernel
-def _limit(
-    model: Model, survey: Floats, state: Floats, best: Point, end: float, z: float, se: float
-) -> float:
+def _limit(model: Model, survey: Floats, state: Floats, best: Point, end: float, z: float, se: float) -> float:
     """Where the signed root of the likelihood ratio reaches z, going from the maximum towards `end`."""
     pi, near, far = best[0], best[0], min(max(end, _EDGE), 1 - _EDGE)
     direction, has_tried_end = 2 * end - 1, False
@@ -275,9 +263,7 @@ def _profile(
             trial = _terms(model, samples, width, pi, a + length * step_a, b + length * step_b, frees_b, True)
             while not trial[0] >= terms[0] - 1e-13 * abs(terms[0]) and length * gain > 1e-14:
                 length /= 3
-                trial = _terms(
-                    model, samples, width, pi, a + length * step_a, b + length * step_b, frees_b, True
-                )
+                trial = _terms(model, samples, width, pi, a + length * step_a, b + length * step_b, frees_b, True)
             a, b, terms = a + length * step_a, b + length * step_b, trial
         else:
             value = np.nan

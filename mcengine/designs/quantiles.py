@@ -46,9 +46,7 @@ def _probit(cdf: Callable[[Floats], Floats], z: Floats) -> Floats:
     return special.ndtri(np.clip(cdf(z), 1e-12, 1 - 1e-12))
 
 
-def _solve(
-    probit: Callable[[Floats], Floats], table: Floats, levels: Floats, targets: Floats, sd: float
-) -> Floats:
+def _solve(probit: Callable[[Floats], Floats], table: Floats, levels: Floats, targets: Floats, sd: float) -> Floats:
     """Secant steps inside a bracket, on the probit scale where most laws are nearly straight."""
     above = np.searchsorted(levels, targets)
     low, high = table[above - 1], table[above]

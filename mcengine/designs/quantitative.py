@@ -77,9 +77,7 @@ class QuantitativeDesign(Design):
         cuts = self._cuts(x)
         below = self._cdf(x, cuts)
         telling = [branch for branch in self.branches() if branch.chance and branch.factor]
-        moment = np.sum(
-            [weight * b.chance * b.cdf(law, cuts) for b in telling for weight, law in x.tilts()], axis=0
-        )
+        moment = np.sum([weight * b.chance * b.cdf(law, cuts) for b in telling for weight, law in x.tilts()], axis=0)
 
         def explained(step: int) -> float:
             chances, sums = (
@@ -98,9 +96,7 @@ class QuantitativeDesign(Design):
         """Δ, the mean squared difference between the answer, on the scale of X, and the true value."""
         return self.variance(population) - population.var_x
 
-    def representative_sample(
-        self, population: Quantity, n: int, kind: Literal["exact", "normal"] = "exact"
-    ) -> Floats:
+    def representative_sample(self, population: Quantity, n: int, kind: Literal["exact", "normal"] = "exact") -> Floats:
         """The i/(n + 1) quantiles of the score, or of a normal with the score's mean and variance."""
         n = whole_number("n", n, 2, MAX_SAMPLE_SIZE)
         shares, x = plotting_positions(n), population.law
@@ -119,9 +115,7 @@ class QuantitativeDesign(Design):
         found = []
         for branch in self.branches():
             mean, variance = branch.moments(x)
-            found.append(
-                rough_quantiles(functools.partial(branch.cdf, x), mean, math.sqrt(variance), _PROBITS)
-            )
+            found.append(rough_quantiles(functools.partial(branch.cdf, x), mean, math.sqrt(variance), _PROBITS))
         coarse = np.unique(found)
         return np.interp(np.arange(2 * coarse.size - 1) / 2, np.arange(coarse.size), coarse)
 

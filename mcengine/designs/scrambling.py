@@ -108,7 +108,5 @@ class DianaPerri(Additive):
 
 def _check_factor(factor: Distribution, suffix: str) -> None:
     if factor.mean == 0:
-        raise InputError(
-            f"mu_{suffix} = 0 is not valid: the answers would say nothing of the mean. Change it."
-        )
+        raise InputError(f"mu_{suffix} = 0 is not valid: the answers would say nothing of the mean. Change it.")
     factor.check(suffix)

@@ -14,9 +14,7 @@ from mcengine.errors import InputError
 _ZOOMS = 12
 
 
-def solve(
-    design: type[Design], population: Any, measure: str, target: float, **given: Any
-) -> tuple[str, Design]:
+def solve(design: type[Design], population: Any, measure: str, target: float, **given: Any) -> tuple[str, Design]:
     """Find the parameter that is left out, so that `measure` equals `target`, and return its name and the design.
 
     `measure` is "protection", "privacy" or "exposure". Of several solutions, that of least variance is taken.
@@ -49,9 +47,7 @@ def solve(
         ]
         if roots:  # mirror images, as in Warner's design, differ in variance by rounding alone
             variances = {root: build(root).variance(population) for root in roots}
-            return name, build(
-                max(root for root in roots if variances[root] <= min(variances.values()) * 1.0001)
-            )
+            return name, build(max(root for root in roots if variances[root] <= min(variances.values()) * 1.0001))
         # The target may lie on a narrow peak, or just short of where the design stops being valid.
         nearest = int(np.nanargmin([abs(misses[value]) for value in values]))
         around = np.linspace(values[max(nearest - 1, 0)], values[min(nearest + 1, len(values) - 1)], 8)[1:-1]
@@ -64,19 +60,13 @@ def solve(
 
 
 def free_parameter(design: type[Design], given: Mapping[str, Any]) -> str:
-    blanks: dict[str, Any] = {
-        name: UNSET for name, field in design.model_fields.items() if field.is_required()
-    }
+    blanks: dict[str, Any] = {name: UNSET for name, field in design.model_fields.items() if field.is_required()}
     absent = design.model_construct(**blanks | dict(given)).unset()
     if len(absent) != 1:
         state = f"{' and '.join(absent)} are" if absent else "none is"
-        raise InputError(
-            f"A target needs exactly one of the design's parameters to be left out, but {state}."
-        )
+        raise InputError(f"A target needs exactly one of the design's parameters to be left out, but {state}.")
     if design.model_fields[absent[0]].annotation is not float:
-        raise InputError(
-            f"A target cannot be met by choosing {absent[0]}, a whole number. Leave out another."
-        )
+        raise InputError(f"A target cannot be met by choosing {absent[0]}, a whole number. Leave out another.")
     return absent[0]
 
 

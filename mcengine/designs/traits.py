@@ -52,14 +52,9 @@ class TraitDesign(Design):
         if set(estimators) - {"moment"}:
             # As for a likelihood ratio, the interval is measured from the best possible value, so it is never empty.
             inside = estimate.clip(0, 1)
-            lower, upper = self.limits(
-                surveys, estimate, se, np.hypot(z, self.surprise(surveys, estimate, se, inside))
-            )
+            lower, upper = self.limits(surveys, estimate, se, np.hypot(z, self.surprise(surveys, estimate, se, inside)))
             fits["restricted"] = Fit(inside, se, lower.clip(0, inside), upper.clip(inside, 1))
-        return [
-            fits.get(name) or self.maximum_likelihood(surveys, name, fits["restricted"], z)
-            for name in estimators
-        ]
+        return [fits.get(name) or self.maximum_likelihood(surveys, name, fits["restricted"], z) for name in estimators]
 
     def disclosure(self, population: Trait) -> Floats:
         """P(trait | answer), with a row for each question. It is NaN for an answer that cannot occur."""

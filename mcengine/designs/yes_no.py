@@ -41,9 +41,7 @@ class OneQuestionDesign(CategoricalDesign):
         (question,) = self.questions()
         settings = ", ".join(f"{name} = {value:g}" for name, value in self)
         if np.abs(question.carrier - question.without).max() < 1e-9:
-            raise InputError(
-                f"With {settings}, answers are the same with the trait and without it. Change that."
-            )
+            raise InputError(f"With {settings}, answers are the same with the trait and without it. Change that.")
         return self
 
 
@@ -161,16 +159,12 @@ class TwoDeck(OneQuestionDesign):
             return special.xlogy(counts, without + change * prevalence).sum(axis=0)
 
         zero, one = np.zeros(len(surveys)), np.ones(len(surveys))
-        best = _last_true(
-            lambda x: (counts * change / (without + change * x + 1e-300)).sum(axis=0) > 0, zero, one, 44
-        )
+        best = _last_true(lambda x: (counts * change / (without + change * x + 1e-300)).sum(axis=0) > 0, zero, one, 44)
         floor = log_likelihood(best) - z * z / 2
         lower, upper = (_last_true(lambda x: log_likelihood(x) > floor, best, end, 24) for end in (zero, one))
         information = (counts * (change / np.maximum(without + change * best, 1e-100)) ** 2).sum(axis=0)
         is_inside = (best > 0) & (best < 1) & (information > 0)
-        return Fit(
-            best, np.where(is_inside, np.maximum(information, 1e-300) ** -0.5, moment.se), lower, upper
-        )
+        return Fit(best, np.where(is_inside, np.maximum(information, 1e-300) ** -0.5, moment.se), lower, upper)
 
     def _truthful(self) -> tuple[float, float]:
         return self.w + (1 - self.w) * self.p, self.q + (1 - self.q) * self.t

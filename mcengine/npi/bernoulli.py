@@ -18,9 +18,7 @@ def within(successes: int, n: int, m: int, low: Ints, high: Ints) -> tuple[Float
         return np.append(-np.inf, _log_arrangements(intervals + 1, m))
 
     def fewer(intervals: int) -> Floats:  # the chance that under k futures fall into the first intervals
-        chances = np.exp(
-            _log_arrangements(intervals, m) + _log_arrangements(n + 1 - intervals, m)[::-1] - total
-        )
+        chances = np.exp(_log_arrangements(intervals, m) + _log_arrangements(n + 1 - intervals, m)[::-1] - total)
         return np.append(0, chances.cumsum()) / chances.sum()
 
     surely, at_most = fewer(successes), fewer(successes + 1)

@@ -11,15 +11,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mcengine.compiled import kernel
+from mcengine.compiled import kernel, lean_kernel
 from mcengine.npi import lanes
 from mcengine.npi.lanes import LANES, aligned_zeros, load, store
-from mcengine.validation import Floats
+from mcengine.validation import Floats, Ints
 
 Complexes: TypeAlias = NDArray[np.complex128]
 
 _NEGLIGIBLE = 24.0  # e to the minus this
 _ALIGNMENT_STEPS = 1024
+_STRIDES = 64
 
 
 class Orderings:
@@ -31,38 +32,29 @@ class Orderings:
         # A factor's modulus is at most exp(−decay·(1 − cos a)), because the logarithm is concave.
         self._decay = count * math.log((1 + rho) / (1 - rho)) / 2
         self.nodes = int(7 * math.sqrt(count * rho) / (1 - rho) + 8 / -math.log(rho)) + 2
-        angles = 2 * np.pi * np.arange(self.nodes) / self.nodes
-        turns = np.exp(-2j * np.pi * (m * np.arange(self.nodes) % self.nodes) / self.nodes)
+        twice_round = np.arange(2 * self.nodes + LANES)  # so that no window of nodes has to wrap
+        angles = 2 * np.pi * twice_round / self.nodes
+        turns = np.exp(-2j * np.pi * (m * twice_round % self.nodes) / self.nodes)
         self._circle = np.array([rho / (1 - rho) * np.exp(1j * angles), turns])
         self._at_zero = 1.0
-        self._at_zero = float(self.transform(np.zeros(count), np.zeros(1), np.zeros(count), 0)[0, 0].real)
+        self._at_zero = float(self.transform(np.zeros(count), np.zeros(1, np.int64), np.zeros(count), 0)[0, 0].real)
 
-    def transform(self, values: Floats, frequencies: Floats, second: Floats, harmonics: int) -> Complexes:
-        """At the phases s·values + j·second, by frequency s and for j from −harmonics to harmonics."""
-        found = _integrals(
-            values, frequencies, second, harmonics, 1 / (1 - self.rho), self._decay, self._circle
-        )
+    def transform(self, values: Floats, ks: Ints, second: Floats, harmonics: int) -> Complexes:
+        """At the phases k·values + j·second, for ascending k and for j from −harmonics to harmonics."""
+        found = _integrals(values, ks, second, harmonics, 1 / (1 - self.rho), self._decay, self._circle)
         return found / self._at_zero
 
     def bounds(self, phases: Floats, count: int) -> Floats:
         """Upper bounds on the modulus at k·phases, for k from 1 to `count`."""
         strength = self._decay * np.sqrt(np.arange(1, _ALIGNMENT_STEPS + 2) / _ALIGNMENT_STEPS)
         # Over the circle, exp(x·cos θ) averages I₀(x).
-        mean = np.where(
-            strength < 50, np.i0(np.minimum(strength, 50)) * np.exp(-strength), 0.41 / np.sqrt(strength)
-        )
-        table = np.minimum(
-            mean * np.exp(np.minimum(strength - self._decay, 0)) * self.nodes / self._at_zero, 1
-        )
+        mean = np.where(strength < 50, np.i0(np.minimum(strength, 50)) * np.exp(-strength), 0.41 / np.sqrt(strength))
+        table = np.minimum(mean * np.exp(np.minimum(strength - self._decay, 0)) * self.nodes / self._at_zero, 1)
         return _by_alignment(phases, count, table)
 
     def seconds_each(self) -> float:
         """A rough cost of one frequency, which does not depend on the machine."""
-        return (
-            2e-10
-            * self.count
-            * (20 + min(self.nodes, 64 + self.nodes * 8 / math.sqrt(self._decay + 1) / math.pi))
-        )
+        return 2e-10 * self.count * (20 + min(self.nodes, 64 + self.nodes * 8 / math.sqrt(self._decay + 1) / math.pi))
 
     def reach(self, values: Floats, miss: float) -> Floats:
         """For several rates, Chernoff's bound on what Σ Sᵢ·vᵢ passes with chance `miss`. The values add up to 0."""
@@ -70,9 +62,7 @@ class Orderings:
             return np.zeros(1)
         rates = -math.log(self.rho) / values.max() * (1 / (1 + np.geomspace(1e-2, 1e4, 48)))
         growth = -np.log1p(-self.rho / (1 - self.rho) * np.expm1(rates[:, None] * values)).sum(axis=1)
-        return np.append(
-            (growth - math.log(miss * self._at_zero / self.nodes)) / rates, self.m * values.max()
-        )
+        return np.append((growth - math.log(miss * self._at_zero / self.nodes)) / rates, self.m * values.max())
 
 
 @kernel
@@ -92,30 +82,39 @@ def _by_alignment(phases: Floats, count: int, table: Floats) -> Floats:
             store(re, i, x)
             store(im, i, y)
             sum_re, sum_im = sum_re + x, sum_im + y
-        out[k] = table[
-            min(int((lanes.total(sum_re) ** 2 + lanes.total(sum_im) ** 2) * scale), table.size - 1)
-        ]
+        out[k] = table[min(int((lanes.total(sum_re) ** 2 + lanes.total(sum_im) ** 2) * scale), table.size - 1)]
     return out
 
 
 @kernel
 def _integrals(
     values: Floats,
-    frequencies: Floats,
+    ks: Ints,
     second: Floats,
     harmonics: int,
     one: float,
     decay: float,
     circle: Complexes,
 ) -> Complexes:
-    nodes = circle.shape[1]
-    out = np.zeros((frequencies.size, 2 * harmonics + 1), np.complex128)
-    points, steps = np.empty(values.size, np.complex128), np.exp(1j * second)
-    work = np.empty((4, nodes + LANES))
-    for f in range(frequencies.size):
-        for i in range(values.size):
-            angle = frequencies[f] * values[i] - harmonics * second[i]
-            points[i] = complex(math.cos(angle), math.sin(angle))
+    nodes = (circle.shape[1] - LANES) // 2
+    out = np.zeros((ks.size, 2 * harmonics + 1), np.complex128)
+    points, steps, work = np.empty(values.size, np.complex128), np.exp(1j * second), np.empty((4, nodes + LANES))
+    starts, strides = (
+        np.exp(-1j * harmonics * second),
+        np.empty((_STRIDES if ks.size > 256 else 2, values.size), np.complex128),
+    )
+    strides[0], strides[1] = 1, np.exp(1j * values)
+    for gap in range(2, len(strides)):
+        strides[gap] = strides[gap - 1] * strides[1]
+    for f in range(ks.size):
+        gap = ks[f] - (ks[f - 1] if f else 0)
+        for i in range(values.size):  # a short step from the last harmonic spares a sine and a cosine
+            if gap < len(strides):
+                starts[i] *= strides[gap, i]
+            else:
+                angle = ks[f] * values[i] - harmonics * second[i]
+                starts[i] = complex(math.cos(angle), math.sin(angle))
+            points[i] = starts[i]
         for j in range(out.shape[1]):
             mean = points.mean()
             lowest_cosine = (1 - _NEGLIGIBLE / decay) / max(abs(mean), 1e-300)
@@ -123,17 +122,17 @@ def _integrals(
                 half = math.acos(max(lowest_cosine, -1.0)) * nodes / (2 * math.pi)
                 first = math.floor(-math.atan2(mean.imag, mean.real) * nodes / (2 * math.pi) - half) % nodes
                 out[f, j] = _integral(points, one, circle, first, min(int(2 * half) + 3, nodes), work)
-            points *= steps
+            for i in range(points.size if harmonics else 0):
+                points[i] *= steps[i]
     return out
 
 
-@kernel
+@lean_kernel
 def _integral(points: Complexes, one: float, circle: Complexes, first: int, width: int, work: Any) -> complex:
-    nodes = circle.shape[1]
     z_re, z_im, re, im = work[0], work[1], work[2], work[3]
     padded = -(-width // LANES) * LANES
     for node in range(padded):
-        z = circle[0, (first + node) % nodes]
+        z = circle[0, first + node]
         z_re[node], z_im[node], re[node], im[node] = z.real, z.imag, 1.0, 0.0
     for i in range(points.size):
         x, y = points[i].real, points[i].imag
@@ -148,5 +147,5 @@ def _integral(points: Complexes, one: float, circle: Complexes, first: int, widt
     total = 0j
     for node in range(width):
         scale = 1 / (re[node] * re[node] + im[node] * im[node])
-        total += circle[1, (first + node) % nodes] * complex(re[node] * scale, -im[node] * scale)
+        total += circle[1, first + node] * complex(re[node] * scale, -im[node] * scale)
     return total

@@ -7,6 +7,7 @@ the mean are of a single group. Each group has its own stream for each row.
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcengine.npi.lanes import widen
 from mcengine.npi.resampling import resample
@@ -41,16 +42,11 @@ def bootstrap_shares(
 ) -> Floats:
     """RP by row, statistic, `n_b` and ε. The values of `n_b` are prefixes of one sequence of resamples."""
     rows, streams = len(states[0]), [widen(each) for each in states]
-    keeps_values = (
-        any(statistic.name != "mean" for statistic in statistics) or np.isinf(groups[0].edges[0]).any()
-    )
+    keeps_values = any(statistic.name != "mean" for statistic in statistics) or np.isinf(groups[0].edges[0]).any()
     tallies = [Tally(epsilon, n_b, slack(groups, statistic)) for statistic in statistics]
     centres = [_centred_estimate(groups[0], statistic)[:, None] for statistic in statistics]
     for count in pieces(int(n_b.max()), rows * groups[0].m if keeps_values else 1 + rows // 8):
-        drawn = [
-            resample(group, own, count, bool(keeps_values))
-            for group, own in zip(groups, streams, strict=True)
-        ]
+        drawn = [resample(group, own, count, bool(keeps_values)) for group, own in zip(groups, streams, strict=True)]
         means, values = drawn[0]
         for other, _ in drawn[1:]:
             means += other
@@ -78,25 +74,18 @@ def sampled_shares(
     keeps_places = any(statistic.name != "mean" for statistic in statistics)
     tallies = [Tally(epsilon, n_o, slack(groups, statistic).repeat(2 * rows)) for statistic in statistics]
     for count in pieces(int(n_o.max()), rows * groups[0].m if keeps_places else 4 + rows // 4, GROUP):
-        drawn = [
-            sample_orderings(group, own, count, keeps_places)
-            for group, own in zip(groups, streams, strict=True)
-        ]
+        drawn = [sample_orderings(group, own, count, keeps_places) for group, own in zip(groups, streams, strict=True)]
         means, places = drawn[0]
         for other, _ in drawn[1:]:
             means += other
         for statistic, tally in zip(statistics, tallies, strict=True):
-            ends = (
-                means
-                if statistic.name == "mean"
-                else ranges(groups[0], statistic, places.reshape(rows * count, -1))
-            )
+            ends = means if statistic.name == "mean" else ranges(groups[0], statistic, places.reshape(rows * count, -1))
             tally.add(distances(ends).reshape(2 * rows, count))
     found = np.stack([tally.shares() for tally in tallies], axis=1)
     return found.reshape(2, rows, *found.shape[1:])
 
 
-def ranges(intervals: Intervals, statistic: Statistic, places: Ints) -> Floats:
+def ranges(intervals: Intervals, statistic: Statistic, places: NDArray[np.int32]) -> Floats:
     """The least and the greatest future value of each ordering, less the estimate."""
     return statistic.range(intervals.edges[0], places) - _centred_estimate(intervals, statistic)
 
@@ -112,6 +101,4 @@ def slack(groups: Sequence[Intervals], statistic: Statistic) -> Floats:
 
 
 def _centred_estimate(intervals: Intervals, statistic: Statistic) -> Floats:
-    return (
-        np.zeros(len(intervals.edges)) if statistic.name == "mean" else statistic.of(intervals.edges[:, 1:-1])
-    )
+    return np.zeros(len(intervals.edges)) if statistic.name == "mean" else statistic.of(intervals.edges[:, 1:-1])

@@ -48,9 +48,7 @@ def quantile_test(
     """Test that the `share` quantile is `value`, by the number of observations above it. Those equal are dropped."""
     sample, value = finite_sample("y", y), finite_number("value", value)
     chance = 1 - finite_number("share", share, 0, 1)
-    return _by_count(
-        int((sample > value).sum()), int((sample != value).sum()), chance, tail_levels(alpha, alternative)
-    )
+    return _by_count(int((sample > value).sum()), int((sample != value).sum()), chance, tail_levels(alpha, alternative))
 
 
 def sign_test(
@@ -124,11 +122,11 @@ def rank_sum_test(
     first, second = map(_open_edges, samples)
 
     def ends(*places: Ints) -> Floats:
-        counts = [_counts(each, sample.size) for each, sample in zip(places, samples, strict=True)]
+        xs, ys = (_counts(each, sample.size) for each, sample in zip(places, samples, strict=True))
         return np.array(
             [
-                _cross(*counts, first[:-1], second[1:], "right"),
-                _cross(*counts, first[1:], second[:-1], "left"),
+                _cross(xs, ys, first[:-1], second[1:], "right"),
+                _cross(xs, ys, first[1:], second[:-1], "left"),
             ]
         )
 
@@ -147,9 +145,7 @@ def precedence_test(
         stop = ys[:, r - 1, None]
         return np.array([first[xs + 1] <= second[stop], first[xs] < second[stop + 1]]).sum(axis=2)
 
-    region = accepted(
-        null_laws.precedence(samples[0].size, samples[1].size, r), tail_levels(alpha, "greater")
-    )
+    region = accepted(null_laws.precedence(samples[0].size, samples[1].size, r), tail_levels(alpha, "greater"))
     return _by_orderings(samples, ends, (samples[0] < second[r]).sum(), region, n_o, rng)
 
 
@@ -173,11 +169,7 @@ def likelihood_ratio_test(
     )
     share, (low, high) = max(tail_levels(alpha, "less")), finite_support(sample)
     share = 1 - share if is_above else share
-    if (
-        family not in ("normal", "exponential")
-        or null == alternative
-        or not (sd if family == "normal" else null) > 0
-    ):
+    if family not in ("normal", "exponential") or null == alternative or not (sd if family == "normal" else null) > 0:
         raise InputError(
             'Give two different means, and family="normal" with a positive sd or "exponential" with positive means.'
         )
@@ -233,8 +225,7 @@ def bootstrap_test(
     )
     for count in pieces(n_b, sum(sample.size for sample in data)):
         futures = (
-            resample(group, streams[g : g + 1], count, True)[1][0] + group.mean
-            for g, group in enumerate(groups)
+            resample(group, streams[g : g + 1], count, True)[1][0] + group.mean for g, group in enumerate(groups)
         )
         same += int((rejects(*futures) == decision).sum())
     return DecisionBootstrap(bool(decision), same / n_b, math.sqrt(same * (n_b - same) / n_b**3))
@@ -264,10 +255,7 @@ def _by_orderings(
     streams, must, can = widen(seeded_states(rng, len(samples))), 0, 0
     for count in pieces(n_o, sum(sample.size for sample in samples), GROUP):
         found = ends(
-            *(
-                sample_orderings(group, streams[g : g + 1], count, True)[1][0]
-                for g, group in enumerate(groups)
-            )
+            *(sample_orderings(group, streams[g : g + 1], count, True)[1][0] for g, group in enumerate(groups))
         )
         least, most = found.min(axis=0), found.max(axis=0)  # with ties, the ends may come in either order
         must += int(((region[0] <= least) & (most <= region[1])).sum())
@@ -275,9 +263,7 @@ def _by_orderings(
     return _decision(observed, region, must / n_o, can / n_o, n_o)
 
 
-def _decision(
-    observed: float, region: tuple[float, float], lower: float, upper: float, n_o: float
-) -> DecisionBounds:
+def _decision(observed: float, region: tuple[float, float], lower: float, upper: float, n_o: float) -> DecisionBounds:
     """`lower` and `upper` are those of not rejecting."""
     rejects = not region[0] <= observed <= region[1]
     bounds = (1 - upper, 1 - lower) if rejects else (lower, upper)
@@ -290,10 +276,7 @@ def _open_edges(sample: Floats) -> Floats:
 
 def _pairs_above(first: Floats, second: Floats) -> float:
     ordered = np.sort(second)
-    return (
-        float(np.searchsorted(ordered, first, "left").sum() + np.searchsorted(ordered, first, "right").sum())
-        / 2
-    )
+    return float(np.searchsorted(ordered, first, "left").sum() + np.searchsorted(ordered, first, "right").sum()) / 2
 
 
 def _counts(places: Ints, n: int) -> Ints:

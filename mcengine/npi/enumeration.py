@@ -56,9 +56,7 @@ def has_more_orderings(n: int, m: int, limit: int) -> bool:
 
 
 def is_enumerable(n: int, m: int, statistic: Statistic) -> bool:
-    return not has_more_orderings(
-        n, m, MAX_ENUMERATED if statistic.name == "mean" else MAX_LISTED_COUNTS // m
-    )
+    return not has_more_orderings(n, m, MAX_ENUMERATED if statistic.name == "mean" else MAX_LISTED_COUNTS // m)
 
 
 def enumerated_shares(intervals: Intervals, statistic: Statistic, epsilon: Thresholds) -> Floats:

@@ -79,12 +79,8 @@ class _Laws:
     def invert(self, epsilon: Floats, count: int, allowance: float) -> tuple[Floats, str]:
         reach = epsilon + self._slack
         least, most = (law.spectrum(count, allowance, self._budget) for law in (self._least, self._most))
-        (low_in, low_out), least_errors = (
-            part.reshape(2, -1) for part in least.below(np.concatenate([reach, -reach]))
-        )
-        (high_in, high_out), most_errors = (
-            part.reshape(2, -1) for part in most.below(np.concatenate([reach, -reach]))
-        )
+        (low_in, low_out), least_errors = (part.reshape(2, -1) for part in least.below(np.concatenate([reach, -reach])))
+        (high_in, high_out), most_errors = (part.reshape(2, -1) for part in most.below(np.concatenate([reach, -reach])))
         lower, lower_error = high_in - low_out, most_errors[0] + least_errors[1]
         is_wider = 2 * reach < self._width.low
         lower[is_wider] = lower_error[is_wider] = 0
@@ -96,13 +92,9 @@ class _Laws:
             lower[overlaps] += joint
             lower_error[overlaps] += joint_error
         error = np.maximum(lower_error, least_errors[0] + most_errors[1]) + 10.0**-_DIGITS
-        return np.array(
-            [lower, low_in - high_out, error]
-        ), "fourier" if least.cutoff or most.cutoff else "lattice"
+        return np.array([lower, low_in - high_out, error]), "fourier" if least.cutoff or most.cutoff else "lattice"
 
-    def _joint(
-        self, reach: Floats, least: Spectrum, most: Spectrum, widths: Spectrum, allowed: Floats
-    ) -> Floats:
+    def _joint(self, reach: Floats, least: Spectrum, most: Spectrum, widths: Spectrum, allowed: Floats) -> Floats:
         """P(L < −ε, U > ε) and its error. It is P(L < −ε, U − L > 2ε) − P(U ≤ ε, U − L > 2ε)."""
         narrow, narrow_error = widths.below(2 * reach)
         found = np.array([(1 - narrow + narrow_error) / 2] * 2)  # it lies between 0 and P(U − L > 2ε)
@@ -120,14 +112,17 @@ class _Laws:
             # A comb in the widths that is too fine to be seen yet moves the corner of the event.
             unseen = (widths.ks > harmonics // 2) & (harmonics < (self._width.points // 2 or np.inf))
             comb = (np.abs(widths.terms[unseen]) / (2 * np.pi * widths.ks[unseen]) ** 2).sum()
-            error = (
-                2 * np.abs(versions[1:] - versions[0]).max(axis=0) + 2 * density * self._width.period * comb
-            )
+            error = 3 * np.abs(versions[1:] - versions[0]).max(axis=0) + 2 * density * self._width.period * comb
+            # Short of a lattice's last harmonic, agreement between resolutions is evidence and no proof.
+            is_whole = 0 < self._width.points <= harmonics and 0 < self._least.points <= band
+            error += 0 if is_whole else self._tolerance / 20
             found[:, is_open] = np.where(error < found[1, is_open], [versions[0], error], found[:, is_open])
         return found
 
     def _sizes(self, least: Spectrum, most: Spectrum) -> Iterator[tuple[int, int]]:
         revivals = max(_revivals(law).size for law in (least, most))
+        if 0 < self._least.points * self._width.points * self._term_seconds < 0.2:
+            yield max(self._least.points, self._most.points), self._width.points
         for doublings in itertools.count():
             band, harmonics = 48 << doublings, 32 << doublings
             terms = (_last(band, self._least) + revivals) * (2 * _last(harmonics, self._width) + 1)
@@ -151,9 +146,7 @@ class _Laws:
                 _taper(ks, band * resolution, law.of), np.isin(ks, revivals) * law.weights(ks / resolution)
             )
             inner = np.einsum("ek,kj->ej", below * along, table)
-            versions.append(
-                np.einsum("ej,ej->e", inner, wider * _taper(js, harmonics * resolution, self._width)).real
-            )
+            versions.append(np.einsum("ej,ej->e", inner, wider * _taper(js, harmonics * resolution, self._width)).real)
         return np.array(versions)
 
 
@@ -168,11 +161,7 @@ def _revivals(law: Spectrum) -> NDArray[np.int64]:
 
 def _taper(ks: NDArray[np.int64], width: float, of: Sum) -> Floats:
     """A smooth cut-off, or none if it would fall beyond a lattice's last harmonic."""
-    return (
-        np.ones(ks.size)
-        if 0 < of.points // 2 <= width
-        else np.exp(-12 * np.minimum(np.abs(ks) / width, 2) ** 8)
-    )
+    return np.ones(ks.size) if 0 < of.points // 2 <= width else np.exp(-12 * np.minimum(np.abs(ks) / width, 2) ** 8)
 
 
 def _sampled(groups: Sequence[Intervals], epsilon: Floats, tolerance: float) -> Floats:
@@ -183,7 +172,7 @@ def _sampled(groups: Sequence[Intervals], epsilon: Floats, tolerance: float) -> 
             groups, [MEAN], Thresholds.of(epsilon), counts, list(seeded_states(seed, len(groups))[:, None])
         )[:, 0, 0]
 
-    def spread(found: Floats, count: Floats | int) -> Floats:
+    def spread(found: Floats, count: NDArray[np.int64] | int) -> Floats:
         nearer_half = np.maximum(
             np.abs(found - 0.5) - _SIGMAS**2 / count - _SIGMAS * np.sqrt(found * (1 - found) / count), 0
         )
@@ -191,9 +180,7 @@ def _sampled(groups: Sequence[Intervals], epsilon: Floats, tolerance: float) -> 
 
     most = (_SIGMAS / 2 / tolerance) ** 2
     pilot = int(most / 100) + 100
-    needed = np.ceil(np.ceil(64 * spread(shares(np.array([pilot]), 0)[:, 0], pilot)) * most / 16).astype(
-        np.int64
-    )
+    needed = np.ceil(np.ceil(64 * spread(shares(np.array([pilot]), 0)[:, 0], pilot)) * most / 16).astype(np.int64)
     counts, places = np.unique(needed, return_inverse=True)
     found = shares(counts, 1)[:, places, np.arange(epsilon.size)]
     return np.array([*found, _SIGMAS * np.sqrt(spread(found, needed) / needed)])

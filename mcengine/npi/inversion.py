@@ -14,6 +14,7 @@ from mcengine.validation import Floats, Ints
 OUTSIDE = 1e-8
 """The chance of lying beyond one end of a sum's range."""
 
+_RUN = 64
 _MOST_LATTICE_POINTS = 2**23
 
 
@@ -66,12 +67,10 @@ class Sum:
         """Its harmonics `ks`, measured from the circle's start, jointly with the lowest of another sum."""
         other = other or self
         found = np.exp(
-            2j
-            * np.pi
-            * np.add.outer(ks * self._offset(), np.arange(-harmonics, harmonics + 1) * other._offset())
+            2j * np.pi * np.add.outer(ks * self._offset(), np.arange(-harmonics, harmonics + 1) * other._offset())
         )
         for group, first, second in zip(self.groups, self.phases(), other.phases(), strict=True):
-            found *= group.transform(first, ks.astype(float), second, harmonics)
+            found *= group.transform(first, ks, second, harmonics)
         return found
 
     def turn(self, x: Floats) -> Floats:
@@ -90,21 +89,18 @@ class Sum:
         is_whole = 0 < self.points // 2 <= 4 * count
         count = self.points // 2 if is_whole else count
         ks = np.arange(1, count + 1)
-        effects = (
-            1 if is_whole else 2 / np.pi
-        ) / ks  # with the taper, this covers the error bound's terms too
+        effects = (1 if is_whole else 2 / np.pi) / ks  # with the taper, this covers the error bound's terms too
         for group, phases in zip(self.groups, self.phases(), strict=True):
             effects *= group.bounds(phases, count)
         ranked = np.sort(effects)
+        sums = np.add.reduceat(ranked, np.arange(0, count, _RUN)).cumsum() if count else ranked
         affordable = int(seconds / (sum(group.seconds_each() for group in self.groups) + 1e-6))
         skipped = max(
-            int(np.searchsorted(ranked.cumsum(), allowance / (1000 if is_whole else 1))), count - affordable
+            min(_RUN * int(np.searchsorted(sums, allowance / (1000 if is_whole else 1))), count), count - affordable
         )
         kept = np.flatnonzero(effects > (ranked[skipped - 1] if skipped else 0))
         effects[kept] = 0
-        return Spectrum(
-            self, ks[kept], self.transform(ks[kept])[:, 0], 0 if is_whole else count, float(effects.sum())
-        )
+        return Spectrum(self, ks[kept], self.transform(ks[kept])[:, 0], 0 if is_whole else count, float(effects.sum()))
 
     def _offset(self) -> float:
         return (self._mean - self._start) / self.period
@@ -130,19 +126,15 @@ class Spectrum:
     def below(self, x: Floats) -> tuple[Floats, Floats]:
         """P(sum ≤ x), and a bound on its error that holds whatever atoms the law has."""
         is_inside = (self.of.low <= x) & (x < self.of.high)
-        found, error = (x >= self.of.high) * 1.0, np.full(x.size, 4 * OUTSIDE)
+        found, error = (x >= self.of.high).astype(np.float64), np.full(x.size, 4 * OUTSIDE)
         # With a cutoff, the kernel of a continuous sum is the one that the bound is for.
-        divisors = (
-            self.of.points * np.sin(np.pi * self.ks / self.of.points) if not self.cutoff else np.pi * self.ks
-        )
+        divisors = self.of.points * np.sin(np.pi * self.ks / self.of.points) if not self.cutoff else np.pi * self.ks
         slopes = self.terms * self.weights(self.ks) / (1j * divisors)
         humps = self.terms * (1 - self.ks / (self.cutoff + 1)) / (self.cutoff + 1) * bool(self.cutoff)
         turns = self.of.turn(x[is_inside])
         series, kernels = _series(self.ks, np.array([slopes, humps]), np.append(turns, 0.0))
         found[is_inside] = turns + series[-1] - series[:-1]
-        error[is_inside] += self.left_out + np.abs(
-            bool(self.cutoff) / (self.cutoff + 1) + kernels[-1] + kernels[:-1]
-        )
+        error[is_inside] += self.left_out + np.abs(bool(self.cutoff) / (self.cutoff + 1) + kernels[-1] + kernels[:-1])
         return found, error
 
 
@@ -150,10 +142,14 @@ class Spectrum:
 def _series(ks: Ints, terms: Complexes, turns: Floats) -> Floats:
     """The real part of Σ terms·e^{−2πi·k·turn}, for two rows of terms."""
     out = np.zeros((2, turns.size))
+    strides = np.ones(256, np.complex128)
     for place, turn in enumerate(turns):
-        step, point, last = np.exp(-2j * np.pi * turn), 1 + 0j, 0
+        strides[1] = np.exp(-2j * np.pi * turn)
+        for gap in range(2, strides.size):
+            strides[gap] = strides[gap - 1] * strides[1]
+        point, last, first, second = 1 + 0j, 0, 0.0, 0.0
         for i, k in enumerate(ks):
-            point, last = point * step if k == last + 1 else np.exp(-2j * np.pi * (k * turn % 1)), k
-            out[0, place] += (terms[0, i] * point).real
-            out[1, place] += (terms[1, i] * point).real
+            point = point * strides[k - last] if k - last < strides.size else np.exp(-2j * np.pi * (k * turn % 1))
+            first, second, last = first + (terms[0, i] * point).real, second + (terms[1, i] * point).real, k
+        out[0, place], out[1, place] = first, second
     return out

@@ -122,9 +122,7 @@ def _define(operation: Callable[..., Any], on_integers: str, on_floats: str = ""
                 first = builder.insert_element(left, right, ir.IntType(32)(0))
                 zeros = ir.Constant(ir.VectorType(ir.IntType(32), vector.width), None)
                 right = builder.shuffle_vector(first, first, zeros)
-            return getattr(builder, on_floats if vector.element == types.float64 else on_integers)(
-                left, right
-            )
+            return getattr(builder, on_floats if vector.element == types.float64 else on_integers)(left, right)
 
         return vector(vector, vector if isinstance(other, Vector) else vector.element), emit
 

@@ -39,9 +39,7 @@ def binomial(n: int, p: float) -> Floats:
     from scipy import special  # slow to import
 
     k = np.arange(n + 1)
-    logs = (
-        special.xlogy(k, p) + special.xlog1py(n - k, -p) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
-    )
+    logs = special.xlogy(k, p) + special.xlog1py(n - k, -p) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
     return np.exp(logs - logs.max())
 
 

@@ -105,9 +105,7 @@ def bootstrap(
         named = Statistic.named(statistic, intervals.m)
         estimate = float(curves.estimates([intervals], named)[0])
         rp = curves.bootstrap_shares([intervals], [named], thresholds, stops, [states])[0, 0, 0]
-    samples = (
-        resample(intervals, widen(states), int(n_b), True)[1][0] + intervals.mean if return_samples else None
-    )
+    samples = resample(intervals, widen(states), int(n_b), True)[1][0] + intervals.mean if return_samples else None
     return BootstrapResult(estimate, rp, share_se(rp, n_b), share_interval(rp, n_b, level, interval), samples)
 
 
@@ -146,22 +144,16 @@ def orderings(
     (0.6, 1.0)
     """
     sample, thresholds = finite_sample("y", y), Thresholds.of(epsilon)
-    intervals = Intervals.of(
-        sample[None], future_size(m, sample.size), bounds_of(support, must_be_finite=True)
-    )
+    intervals = Intervals.of(sample[None], future_size(m, sample.size), bounds_of(support, must_be_finite=True))
     named = Statistic.named(statistic, intervals.m)
     if n_o == math.inf:
         (lower, upper, error), method = _over_all(intervals, named, thresholds, tolerance)
     else:
         stops = np.array([whole_number("n_o", n_o, 1, MAX_DRAWS)])
-        lower, upper = curves.sampled_shares([intervals], [named], thresholds, stops, [seeded_states(rng)])[
-            :, 0, 0, 0
-        ]
+        lower, upper = curves.sampled_shares([intervals], [named], thresholds, stops, [seeded_states(rng)])[:, 0, 0, 0]
         error, method = np.zeros_like(lower), "sampling"
     limits = (share_interval(share, n_o, level, interval) for share in (lower, upper))
-    lower_ci, upper_ci = (
-        Interval(np.maximum(low - error, 0), np.minimum(high + error, 1)) for low, high in limits
-    )
+    lower_ci, upper_ci = (Interval(np.maximum(low - error, 0), np.minimum(high + error, 1)) for low, high in limits)
     estimate = float(curves.estimates([intervals], named)[0])
     return OrderingsResult(
         estimate, lower, upper, share_se(lower, n_o), share_se(upper, n_o), lower_ci, upper_ci, error, method
@@ -185,17 +177,13 @@ def least_epsilon(
     >>> round(least_epsilon([1, 2, 3], 0.8, n_o=math.inf), 6)
     1.333333
     """
-    if of not in ("lower", "upper", "bootstrap") or not (
-        isinstance(probability, int | float) and 0 < probability <= 1
-    ):
+    if of not in ("lower", "upper", "bootstrap") or not (isinstance(probability, int | float) and 0 < probability <= 1):
         raise InputError('Give a probability above 0 and up to 1, and of="lower", "upper" or "bootstrap".')
     seed = np.random.SeedSequence(seeded_states(rng)[0].tolist())
     ladder = np.append(0, 2.0 ** np.arange(-1000, 1001, 4))
     for _ in range(6):
         result: Any = (bootstrap if of == "bootstrap" else orderings)(y, ladder, rng=seed, **options)
-        first = int(
-            np.argmax(np.append(getattr(result, "rp" if of == "bootstrap" else of)[:-1] >= probability, True))
-        )
+        first = int(np.argmax(np.append(getattr(result, "rp" if of == "bootstrap" else of)[:-1] >= probability, True)))
         if first == 0:
             break
         ladder = np.linspace(ladder[first - 1], ladder[first], 128)
@@ -219,31 +207,19 @@ def _any_statistic(
     (estimate,), streams = evaluate(sample[None].copy()), widen(states)
     tally = Tally(epsilon, np.array([n_b]), np.array([8 * np.spacing(abs(estimate))]))
     for count in curves.pieces(n_b, intervals.m):
-        tally.add(
-            np.abs(evaluate(resample(intervals, streams, count, True)[1][0] + intervals.mean) - estimate)[
-                None
-            ]
-        )
+        tally.add(np.abs(evaluate(resample(intervals, streams, count, True)[1][0] + intervals.mean) - estimate)[None])
     return float(estimate), tally.shares()[0, 0]
 
 
-def _over_all(
-    intervals: Intervals, statistic: Statistic, epsilon: Thresholds, tolerance: float
-) -> tuple[Floats, str]:
+def _over_all(intervals: Intervals, statistic: Statistic, epsilon: Thresholds, tolerance: float) -> tuple[Floats, str]:
     if not (isinstance(tolerance, float) and 1e-5 <= tolerance <= 0.1):
         raise InputError(f"tolerance = {tolerance!r} is not valid: give a number from 1e-5 to 0.1.")
     if is_enumerable(intervals.n, intervals.m, statistic):
         shares = enumerated_shares(intervals, statistic, epsilon)
         return np.array([*shares, np.zeros_like(shares[0])]), "enumeration"
     if statistic.name != "mean":
-        raise InputError(
-            f"At this size, n_o = inf is only for the mean. Give '{statistic.name}' a finite n_o."
-        )
+        raise InputError(f"At this size, n_o = inf is only for the mean. Give '{statistic.name}' a finite n_o.")
     found = exact_shares([intervals], epsilon.ladder[: epsilon.rungs.size], tolerance)
-    rising = np.maximum.accumulate(
-        [found.lower, found.upper], axis=1
-    )  # numerical noise must not make a curve fall
-    error = np.where(
-        (rising > [found.lower, found.upper]).any(axis=0), np.maximum.accumulate(found.error), found.error
-    )
+    rising = np.maximum.accumulate([found.lower, found.upper], axis=1)  # numerical noise must not make a curve fall
+    error = np.where((rising > [found.lower, found.upper]).any(axis=0), np.maximum.accumulate(found.error), found.error)
     return np.array([*rising, error])[:, epsilon.rungs], " and ".join(sorted(set(found.method)))

@@ -30,9 +30,7 @@ def _byte_table() -> Any:
 _BYTES = _byte_table()
 
 
-def sample_orderings(
-    intervals: Intervals, streams: States, count: int, keeps_places: bool
-) -> tuple[Floats, Any]:
+def sample_orderings(intervals: Intervals, streams: States, count: int, keeps_places: bool) -> tuple[Floats, Any]:
     """The next `count` orderings of one sample for each stream.
 
     Gives the least and the greatest future mean and, if asked for, each future's interval. `streams` come

@@ -28,9 +28,7 @@ class Statistic:
         if isinstance(name, str) and re.fullmatch(r"q(0?\.\d+|0|1|1\.0+)", name):
             return cls(name, ((float(name[1:]), 1.0),))
         if name not in _NAMES:
-            raise InputError(
-                f"statistic = {name!r} is not known. {suggest(name, _NAMES)} Any share may follow q."
-            )
+            raise InputError(f"statistic = {name!r} is not known. {suggest(name, _NAMES)} Any share may follow q.")
         if name in ("var", "sd") and m < 2:
             raise InputError(f"statistic = {name!r} needs two future values. Raise m.")
         return cls(name, _QUANTILES.get(name, ()))
@@ -52,9 +50,7 @@ class Statistic:
 
     def slack(self, of_mean: Floats, edges: Floats) -> Floats:
         """The rounding error of a distance, given that for the mean."""
-        return of_mean * (
-            2 * (edges[:, -2] - edges[:, 1]) if self.name == "var" else 1 if self.is_location else 2
-        )
+        return of_mean * (2 * (edges[:, -2] - edges[:, 1]) if self.name == "var" else 1 if self.is_location else 2)
 
     def range(self, edges: Floats, orderings: Any) -> Floats:
         """The least and the greatest value. Each row of `orderings` has the futures' intervals, in order."""

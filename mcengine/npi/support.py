@@ -38,20 +38,14 @@ def bounds_of(support: Any, must_be_finite: bool = False) -> Bounds:
         return None
     try:
         low, high = (
-            (-math.inf, math.inf)
-            if isinstance(support, str) and support == "unbounded"
-            else map(float, support)
+            (-math.inf, math.inf) if isinstance(support, str) and support == "unbounded" else map(float, support)
         )
     except (TypeError, ValueError):
         low = high = math.nan
     if not low < high:
-        raise InputError(
-            f'support = {support!r} is not valid: give "paper", "unbounded", or its two ends in order.'
-        )
+        raise InputError(f'support = {support!r} is not valid: give "paper", "unbounded", or its two ends in order.')
     if must_be_finite and math.isinf(high - low):
-        raise InputError(
-            "Orderings need a finite support: in an endless interval the future value has no bound."
-        )
+        raise InputError("Orderings need a finite support: in an endless interval the future value has no bound.")
     return low, high
 
 

@@ -43,9 +43,7 @@ def _draw(edges: Floats, streams: States, cutoffs: Floats, values: Floats) -> No
                     else:
                         u, state = next_uniform(state)
                         excess = (
-                            -math.log(u)
-                            * min(most - edges[row, 0], edges[row, -1] - least)
-                            / math.log(n + 1 + draw)
+                            -math.log(u) * min(most - edges[row, 0], edges[row, -1] - least) / math.log(n + 1 + draw)
                         )
                     value = start + excess if math.isinf(end) else end - excess
                 ends[chosen], starts[n + 1 + draw], ends[n + 1 + draw] = value, value, end

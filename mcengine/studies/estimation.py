@@ -55,8 +55,6 @@ class _EstimationCell(Cell):
         applying = {place: name for place, name in enumerate(self.estimators) if name in design.estimators}
         found = np.full((len(_VARIABLES), len(streams), len(self.estimators)), np.nan)
         for rows, surveys in self.survey.simulated(self.n, streams):
-            for place, fit in zip(
-                applying, design.fit(surveys, list(applying.values()), self.z), strict=True
-            ):
+            for place, fit in zip(applying, design.fit(surveys, list(applying.values()), self.z), strict=True):
                 found[:, rows, place] = fit
         return Rows({name: (("estimator",), values) for name, values in zip(_VARIABLES, found, strict=True)})

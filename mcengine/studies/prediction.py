@@ -30,9 +30,7 @@ class Predictor(ABC):
     bounds: Bounds
 
     @staticmethod
-    def of(
-        design: Any, m: int, statistics: list[Statistic], epsilon: Thresholds, bounds: Bounds
-    ) -> "Predictor":
+    def of(design: Any, m: int, statistics: list[Statistic], epsilon: Thresholds, bounds: Bounds) -> "Predictor":
         """Only a quantity has statistics besides the mean, so for a trait the others are dropped."""
         if isinstance(design, QuantitativeDesign):
             return _ByScores(design, m, statistics, epsilon, bounds)
@@ -84,9 +82,7 @@ class _ByCounts(Predictor):
     def bootstrap(self, surveys: Any, n_b: Ints, states: Sequence[States]) -> tuple[Floats, Floats]:
         counts, places = np.unique(surveys[:, 0, 1].astype(int), return_inverse=True)
         n = int(surveys[0].sum())
-        found = np.array(
-            [bernoulli.bootstrap_within(yes, n, self.m, *self._window(yes, n)) for yes in counts.tolist()]
-        )
+        found = np.array([bernoulli.bootstrap_within(yes, n, self.m, *self._window(yes, n)) for yes in counts.tolist()])
         return self.design.moment(surveys)[0][:, None], found[places, None, None].repeat(n_b.size, axis=2)
 
     def sampled(self, samples: list[Floats], n_o: Ints, states: Sequence[States]) -> Floats:

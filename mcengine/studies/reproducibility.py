@@ -79,9 +79,7 @@ class _Effort:
         return _Effort(
             Thresholds.of(np.array(epsilon)),
             np.array([whole_number("n_b", count, 1, MAX_DRAWS) for count in n_b], np.int64),
-            np.array(
-                [whole_number("n_o", count, 1, MAX_DRAWS) for count in n_o if count != math.inf], np.int64
-            ),
+            np.array([whole_number("n_o", count, 1, MAX_DRAWS) for count in n_o if count != math.inf], np.int64),
             np.array([count != math.inf for count in n_o], bool),
         )
 
@@ -103,9 +101,7 @@ class _ReproducibilityCell(Cell):
     def prepare(self) -> Outputs:
         survey, is_sampled = self.survey, self.effort.is_sampled
         if is_sampled.size:
-            self._samples = survey.design.representative_samples(
-                survey.population, self.n, self.representative
-            )
+            self._samples = survey.design.representative_samples(survey.population, self.n, self.representative)
         if is_sampled.all():
             return survey.description
         self._exact = np.full((3, self.applies.size, self.effort.epsilon.rungs.size), np.nan)
@@ -127,9 +123,7 @@ class _ReproducibilityCell(Cell):
         n_b, states = self.effort.n_b, self._states(streams, "bootstrap")
         estimate = np.full((len(streams), self.applies.size), np.nan)
         rp = np.full((*estimate.shape, n_b.size, self.effort.epsilon.rungs.size), np.nan)
-        for rows, surveys in (
-            self.survey.simulated(self.n, streams, self._values_each()) if self.applies.any() else ()
-        ):
+        for rows, surveys in self.survey.simulated(self.n, streams, self._values_each()) if self.applies.any() else ():
             found = self.predictor.bootstrap(surveys, n_b, [each[rows] for each in states])
             estimate[rows, self.applies], rp[rows, self.applies] = found
         return estimate, rp
@@ -155,7 +149,4 @@ class _ReproducibilityCell(Cell):
         return max(self.n, self.predictor.m * (32 if keeps_values else 1))
 
     def _states(self, streams: Streams, purpose: str) -> list[States]:
-        return [
-            streams.states(f"{purpose} {number}")
-            for number in range(len(self.survey.design.sample_sizes(self.n)))
-        ]
+        return [streams.states(f"{purpose} {number}") for number in range(len(self.survey.design.sample_sizes(self.n)))]

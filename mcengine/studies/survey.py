@@ -43,9 +43,7 @@ class Survey:
             raise InputError(missing("design", given))
         design = design_named(given["design"])
         population = {k: REQUIRED if is_unset(v) else v for k, v in defaults_of(design.population).items()}
-        return {"design": REQUIRED, "n": REQUIRED, **design.takes(given), **population} | dict.fromkeys(
-            _TARGETS
-        )
+        return {"design": REQUIRED, "n": REQUIRED, **design.takes(given), **population} | dict.fromkeys(_TARGETS)
 
     @staticmethod
     def of(parameters: Parameters) -> "Survey":
@@ -57,9 +55,7 @@ class Survey:
     def description(self) -> Outputs:
         privacy = _privacy_measure(self.population)
         values = {"truth": self.population.truth}
-        values |= {
-            name: getattr(self.design, name)(self.population) for name in ("variance", privacy, "protection")
-        }
+        values |= {name: getattr(self.design, name)(self.population) for name in ("variance", privacy, "protection")}
         values |= {f"solved_{self.solved}": getattr(self.design, self.solved)} if self.solved else {}
         return {name: ((), np.array(value, float)) for name, value in values.items()}
 

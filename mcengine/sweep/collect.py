@@ -59,7 +59,6 @@ def _as_floats(name: str, values: Any) -> Floats:
         for value in array.ravel().tolist():
             if not isinstance(value, numbers.Real | np.bool_ | None):
                 raise OutputError(
-                    f"The output '{name}' holds {value!r:.60}. Outputs are real numbers, booleans or arrays "
-                    "of them."
+                    f"The output '{name}' holds {value!r:.60}. Outputs are real numbers, booleans or arrays of them."
                 )
     return array.astype(np.float64, copy=False)

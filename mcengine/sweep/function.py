@@ -124,9 +124,7 @@ class FunctionStudy(Study):
         known = {k: v for k, v in self._defaults.items() if k not in self._supplied} | arguments
         for name, default in wanted.items():
             if name not in known and default is inspect.Parameter.empty:
-                raise OutputError(
-                    f"per_cell takes '{name}', which the study does not. {suggest(name, known)}"
-                )
+                raise OutputError(f"per_cell takes '{name}', which the study does not. {suggest(name, known)}")
         result = function(**{k: v for k, v in known.items() if takes_anything or k in wanted})
         if not isinstance(result, Mapping):
             raise OutputError('per_cell must return a dict, such as {"truth": mu}.')

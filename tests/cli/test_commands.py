@@ -42,9 +42,7 @@ def test_show_against_numpy(starter):
     entries = json.loads(cli("show", STORE, *choice, "--json", cwd=starter).stdout)
     (entry,) = (e for e in entries if e["at"] == {"n": 300, "technique": "EH", "epsilon": 0.15})
     assert (entry["mean"], entry["mcse"], entry["used"]) == pytest.approx((mean, mcse, 100))
-    lines = cli(
-        "show", STORE, *choice, "--rows", "epsilon", "--columns", "technique", cwd=starter
-    ).stdout.splitlines()
+    lines = cli("show", STORE, *choice, "--rows", "epsilon", "--columns", "technique", cwd=starter).stdout.splitlines()
     assert lines[1].split() == ["technique", "GM", "EH"]
     assert lines[4].split()[0] == "300"
     assert lines[4].endswith(rounded(mean, mcse))
@@ -90,9 +88,7 @@ def test_plot_of_a_function_keeps_labels_as_text(tmp_path):
 
 
 def test_dry_run_counts_what_is_left_and_writes_nothing(starter):
-    (starter / "more.toml").write_text(
-        (starter / "experiment.toml").read_text().replace("= 100\n", "= 150\n")
-    )
+    (starter / "more.toml").write_text((starter / "experiment.toml").read_text().replace("= 100\n", "= 150\n"))
     before = contents(starter)
     found = json.loads(cli("run", "more.toml", "--store", STORE, "--dry-run", "--json", cwd=starter).stdout)
     assert (found["cells"], found["replications"], found["bytes"]) == (4, 200, 600 * (1 + 8 * (1 + 3 * 21)))
@@ -102,13 +98,9 @@ def test_dry_run_counts_what_is_left_and_writes_nothing(starter):
 
 
 def test_a_terminal_gets_a_bar_with_the_time_left(tmp_path):
-    file = write_experiment(
-        tmp_path, "import time\ndef study(rng): return time.sleep(0.02) or 1", replications=300
-    )
+    file = write_experiment(tmp_path, "import time\ndef study(rng): return time.sleep(0.02) or 1", replications=300)
     ours, theirs = pty.openpty()
-    subprocess.run(
-        [*COMMAND, "run", file], cwd=tmp_path, stderr=theirs, check=True, env=os.environ | {"TERM": "xterm"}
-    )
+    subprocess.run([*COMMAND, "run", file], cwd=tmp_path, stderr=theirs, check=True, env=os.environ | {"TERM": "xterm"})
     os.close(theirs)
     shown = os.read(ours, 1 << 16).decode(errors="ignore")
     os.close(ours)
@@ -156,7 +148,5 @@ def test_bad_files(starter, tmp_path, old, new, message):
 
 
 def test_a_file_saved_on_windows_is_the_same_experiment(starter, tmp_path):
-    (tmp_path / "w.toml").write_text(
-        (starter / "experiment.toml").read_text(), encoding="utf-8-sig", newline="\r\n"
-    )
+    (tmp_path / "w.toml").write_text((starter / "experiment.toml").read_text(), encoding="utf-8-sig", newline="\r\n")
     assert "Nothing to compute" in cli("run", tmp_path / "w.toml", "--store", starter / STORE).stdout

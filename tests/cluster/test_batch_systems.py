@@ -71,9 +71,7 @@ def slurm():
         patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
         patch.setenv("PATH", PATH["PATH"])
         files = {"key-file": "key", "socket": "munge.socket", "pid-file": "munge.pid", "seed-file": "seed"}
-        daemons.start(
-            "munged", "-F", "-f", *(f"--{option}={folder}/{file}" for option, file in files.items())
-        )
+        daemons.start("munged", "-F", "-f", *(f"--{option}={folder}/{file}" for option, file in files.items()))
         wait_until((folder / "munge.socket").exists)
         daemons.start("slurmctld", "-D", "-c")
         daemons.start("slurmd", "-D", "-N", "localhost")
@@ -119,9 +117,7 @@ def test_slurm_with_a_wait_in_the_queue_and_a_cancelled_job(slurm, processes, sl
 
 @pytest.mark.slow
 def test_an_interruption_cancels_every_job(slurm, processes, sleepy, cluster_file, store):
-    cluster_file.write_text(
-        cluster_file.read_text().replace("jobs = 2", "jobs = 6")
-    )  # some never leave the queue
+    cluster_file.write_text(cluster_file.read_text().replace("jobs = 2", "jobs = 6"))  # some never leave the queue
     driver = processes.start(*COMMAND, "run", sleepy(600)[0], "--store", store, "--cluster", cluster_file)
     wait_until(lambda: done(store))
     driver.send_signal(signal.SIGTERM)
@@ -163,9 +159,7 @@ def test_the_driver_script_requeues_itself(slurm, sleepy, cluster_file, store, m
     )
 
     def has_ended():
-        call(
-            "scontrol", "update", f"JobId={job}", "StartTime=now"
-        )  # Slurm holds a requeued job for two minutes
+        call("scontrol", "update", f"JobId={job}", "StartTime=now")  # Slurm holds a requeued job for two minutes
         time.sleep(1)
         return not queue()
 
@@ -190,9 +184,7 @@ def test_job_scripts_keep_the_key_private(tmp_path, monkeypatch, system, directi
 
     with worker_environment(file, SimpleNamespace(security=Security.temporary())) as environment:
         script = Path(asyncio.run(script_file(environment)))
-        holders = [
-            path for path in tmp_path.rglob("*") if path.is_file() and "PRIVATE KEY" in path.read_text()
-        ]
+        holders = [path for path in tmp_path.rglob("*") if path.is_file() and "PRIVATE KEY" in path.read_text()]
         assert [stat.S_IMODE(path.stat().st_mode) for path in holders] == [0o600]
     assert (holders == [tmp_path / script]) == (system in ("slurm", "pbs"))
     assert directive in script.read_text()
@@ -220,7 +212,4 @@ def test_bad_cluster_files(tmp_path, store, old, new, message):
 
 def test_a_dry_run_counts_the_clusters_cores_and_submits_nothing(sleepy, tmp_path):
     (tmp_path / "cluster.toml").write_text(SHIPPED.replace("cores = 1", "cores = 8"))
-    assert (
-        "on 16 workers"
-        in cli("run", sleepy(8)[0], "--cluster", "cluster.toml", "--dry-run", cwd=tmp_path).stdout
-    )
+    assert "on 16 workers" in cli("run", sleepy(8)[0], "--cluster", "cluster.toml", "--dry-run", cwd=tmp_path).stdout

@@ -19,9 +19,7 @@ DEPLOY = ROOT / "deploy"
 MANIFESTS = sorted((DEPLOY / "kubernetes").glob("*.yaml"))
 OBJECTS = [found for path in MANIFESTS for found in yaml.safe_load_all(path.read_text())]
 PODS = {o["spec"]["template"]["metadata"]["labels"]["part"]: o for o in OBJECTS if "template" in o["spec"]}
-DOCKERFILE = [
-    line.split(None, 1) for line in (DEPLOY / "Dockerfile").read_text().splitlines() if line[:1].isupper()
-]
+DOCKERFILE = [line.split(None, 1) for line in (DEPLOY / "Dockerfile").read_text().splitlines() if line[:1].isupper()]
 
 
 def test_selectors_match_their_pods():
@@ -103,8 +101,7 @@ def test_commands_give_the_local_values(image, processes, tmp_path, platform):
     settings = dict(text.split("=", 1) for instruction, text in DOCKERFILE if instruction == "ENV")
     environment = {name: here(value) for name, value in settings.items()} | {"PATH": f"{image}/env/bin"}
     started = {
-        part: processes.start(*map(here, commands(platform)[part]), **environment)
-        for part in ("scheduler", "worker")
+        part: processes.start(*map(here, commands(platform)[part]), **environment) for part in ("scheduler", "worker")
     }
     wait_until(lambda: "Registered to" in started["worker"].log())
     for address in listening(started["scheduler"]) + listening(started["worker"]):

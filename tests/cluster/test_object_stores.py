@@ -24,9 +24,7 @@ def s3(processes, monkeypatch):
     }
     for name, value in settings.items():
         monkeypatch.setenv(f"AWS_{name}", value)
-    server = processes.start(
-        sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", endpoint.rpartition(":")[2]
-    )
+    server = processes.start(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", endpoint.rpartition(":")[2])
     wait_until(lambda: "Running on" in server.log())
     urllib.request.urlopen(urllib.request.Request(f"{endpoint}/bucket", method="PUT"))
     return server
@@ -71,9 +69,7 @@ def test_growth_reuse_and_plain_xarray(s3, tmp_path):
     mc.run(built_in(), STORE)
     grown = mc.run(built_in(20, n=[10, 20, 30]), STORE)
     assert_same(grown, mc.run(built_in(20, n=[10, 20, 30]), tmp_path / "local", reuse=STORE))
-    plain = zarr.storage.ObjectStore(
-        obstore.store.from_url(STORE, client_options={"allow_http": True}), read_only=True
-    )
+    plain = zarr.storage.ObjectStore(obstore.store.from_url(STORE, client_options={"allow_http": True}), read_only=True)
     assert_same(grown, xr.open_zarr(plain))
 
 

@@ -16,18 +16,14 @@ import mcengine as mc
 def test_a_client_gives_the_local_values(processes, tmp_path):
     scheduler, address = processes.scheduler()
     processes.worker(address, "--nthreads", 2)
-    assert all(
-        answers(port) for port in listening(scheduler)
-    )  # Dask's defaults, which our clusters must not have
+    assert all(answers(port) for port in listening(scheduler))  # Dask's defaults, which our clusters must not have
 
     def crashing(rng):
         return os._exit(1) if (x := rng.random()) < 0.1 else x
 
     with Client(address) as client, pytest.warns(RuntimeWarning, match="failed"):
         for name, sweep in (("a", built_in(50)), ("b", experiment(crashing, 30))):
-            assert_same(
-                mc.run(sweep, tmp_path / name, client=client), mc.run(sweep, tmp_path / f"local_{name}")
-            )
+            assert_same(mc.run(sweep, tmp_path / name, client=client), mc.run(sweep, tmp_path / f"local_{name}"))
         with pytest.raises(mc.InputError, match="returned None"):
             mc.run(experiment(lambda rng: None), tmp_path / "c", client=client)
         assert len(client.nthreads()) == 1
@@ -61,9 +57,7 @@ def test_max_time_saves_and_stops(sleepy, store):
 def test_workers_come_and_go_and_the_scheduler_dies(processes, sleepy, tmp_path, store):
     file, local = sleepy(40)
     scheduler, address = processes.scheduler("--scheduler-file", tmp_path / "scheduler.json")
-    driver = processes.start(
-        *COMMAND, "run", file, "--store", store, "--scheduler", tmp_path / "scheduler.json"
-    )
+    driver = processes.start(*COMMAND, "run", file, "--store", store, "--scheduler", tmp_path / "scheduler.json")
     wait_until(lambda: "Waiting for workers" in driver.log())
     hidden = {name: (tmp_path / name).read_text() for name in ("study.py", "helper.py")}
     for name in hidden:  # workers have no copy of the study
@@ -156,10 +150,7 @@ def test_tls(processes, sleepy, tmp_path, store):
     ]
     _, address = processes.scheduler(*tls)
     processes.worker(f"tls://{address}", *tls)
-    assert (
-        "--tls-ca-file"
-        in cli("run", file, "--store", store, "--scheduler", f"tls://{address}", expect=2).stderr
-    )
+    assert "--tls-ca-file" in cli("run", file, "--store", store, "--scheduler", f"tls://{address}", expect=2).stderr
     cli("run", file, "--store", store, "--scheduler", address, *tls)
     assert_same(mc.open(store), local)
 

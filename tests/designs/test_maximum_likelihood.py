@@ -131,8 +131,7 @@ def check_continuous(seed):
 
     bounds = [(0, 1), (0.1, 100), (0.01, 1000)]
     best = min(
-        optimize.minimize(loss, [start, y.mean(), y.var()], bounds=bounds, tol=1e-13).fun
-        for start in (0.03, 0.5, 0.97)
+        optimize.minimize(loss, [start, y.mean(), y.var()], bounds=bounds, tol=1e-13).fun for start in (0.03, 0.5, 0.97)
     )
     assert found.log_likelihood[0] >= -best - TOLERANCE, seed
     at_ours = optimize.minimize(

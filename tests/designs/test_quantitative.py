@@ -149,6 +149,4 @@ def test_protection_against_closed_forms_and_independent_figures():
         EichhornHayre(mu_s=2, var_s=0.264519),
         OptionalMultiplicative(p=0.7, var_s=0.094471),
     ]
-    assert [design.protection(population) for design in equal_delta] == pytest.approx(
-        [0.44, 0.28, 0.28], abs=0.01
-    )
+    assert [design.protection(population) for design in equal_delta] == pytest.approx([0.44, 0.28, 0.28], abs=0.01)

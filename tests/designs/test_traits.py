@@ -46,9 +46,7 @@ DESIGNS = [
     ),
     (
         d.ChaudhuriChristofides(items=3, p_item=0.5, p_unrelated=0.3),
-        lambda z, rng: [
-            rng.binomial(3, 0.5, z.size) + (coin(f, z, rng) | s) for f, s in ((0.3, z), (0.7, ~z))
-        ],
+        lambda z, rng: [rng.binomial(3, 0.5, z.size) + (coin(f, z, rng) | s) for f, s in ((0.3, z), (0.7, ~z))],
     ),
     (d.Tian(control_mean=2), lambda z, rng: [rng.poisson(2, z.size) + extra for extra in (z, 0)]),
     (d.Tian(**NB, allocation=0.4), lambda z, rng: [nb(z, rng) + extra for extra in (z, 0)]),
@@ -69,15 +67,11 @@ DESIGNS = [
         lambda z, rng: [rng.gamma(8, 1, z.size) + s * z for s in (-2, 2)],
     ),
 ]
-each_design = pytest.mark.parametrize(
-    ("design", "respondents"), DESIGNS, ids=[design.name for design, _ in DESIGNS]
-)
+each_design = pytest.mark.parametrize(("design", "respondents"), DESIGNS, ids=[design.name for design, _ in DESIGNS])
 
 
 def test_every_trait_design_is_tested():
-    known = {
-        cls for cls in vars(d).values() if isinstance(cls, type) and getattr(cls, "population", None) is Trait
-    }
+    known = {cls for cls in vars(d).values() if isinstance(cls, type) and getattr(cls, "population", None) is Trait}
     assert known - {d.YesNoDesign} == {type(design) for design, _ in DESIGNS}
 
 
@@ -86,14 +80,10 @@ def test_every_trait_design_is_tested():
 def test_unbiased_with_the_stated_variance_and_covering_intervals(design, respondents, prevalence):
     n, runs = 1000, 1000 if design.name.startswith("continuous") else 4000
     population = Trait(prevalence=prevalence)
-    fits = design.fit(
-        design.surveys(population, n, Draws(seeded_states(1, runs))), design.estimators, 1.959964
-    )
+    fits = design.fit(design.surveys(population, n, Draws(seeded_states(1, runs))), design.estimators, 1.959964)
     errors = fits[0].estimate - prevalence
     assert_within_error(errors.mean(), 0, errors.std() / runs**0.5, 1e-12)
-    assert_within_error(
-        (errors**2).mean(), design.variance(population) / n, (errors**2).std() / runs**0.5, 1e-12
-    )
+    assert_within_error((errors**2).mean(), design.variance(population) / n, (errors**2).std() / runs**0.5, 1e-12)
     for name, fit in zip(design.estimators, fits, strict=True):
         assert (
             (fit.se > 0) & (fit.lower <= fit.estimate) & (fit.estimate <= fit.upper) & (fit.lower < fit.upper)
@@ -125,9 +115,7 @@ def test_disclosure_against_the_published_formulas():
     population = Trait(prevalence=0.2)
     assert d.Triangular(p=0.3).disclosure(population)[0] == pytest.approx([0, 0.2 / (0.2 + 0.8 * 0.3)])
     assert d.Triangular(p=0.3).exposure(population) == pytest.approx(0.2 / (0.2 + 0.8 * 0.3))
-    assert d.Tian(control_mean=2).disclosure(population)[0, :12] == pytest.approx(
-        np.arange(12) / (np.arange(12) + 8)
-    )
+    assert d.Tian(control_mean=2).disclosure(population)[0, :12] == pytest.approx(np.arange(12) / (np.arange(12) + 8))
     miller = d.ItemCount(items=3, p_item=0.6)
     assert miller.disclosure(population)[0, [0, 4]] == pytest.approx([0, 1])
     assert (miller.ceiling_exposure(), miller.floor_exposure()) == pytest.approx((0.216, 0.064))
@@ -147,9 +135,7 @@ def test_counts_against_the_binomial(size, chance):
     )
     assert (counts.sum(axis=2) == size).all()
     cuts = np.unique(stats.binom.ppf(np.linspace(0.01, 0.99, 25), size, chance))
-    assert_binomial(
-        (counts[:, 0, 1, None] <= cuts).mean(axis=0), 100_000, stats.binom.cdf(cuts, size, chance)
-    )
+    assert_binomial((counts[:, 0, 1, None] <= cuts).mean(axis=0), 100_000, stats.binom.cdf(cuts, size, chance))
 
 
 def test_an_estimate_at_the_boundary_is_honest():
@@ -207,8 +193,7 @@ def test_against_r(shared, expected):
         check(design.estimate(data.y, data.group, data.x), r["eblue"])
         check(design.estimate(data.y, data.group, data.x, estimator="ml_moment_size"), r["em_tol_1e13"]["pi"])
         xs, ys = (
-            [data[column][data.group == group] for group in groups]
-            for column, groups in (("x", (1, 2)), ("y", (2, 1)))
+            [data[column][data.group == group] for group in groups] for column, groups in (("x", (1, 2)), ("y", (2, 1)))
         )
         sizes = [2 if family != "poisson" else np.inf for family in (first, second)]
         assert d.em(xs, ys, sizes).prevalence == pytest.approx(
@@ -233,10 +218,7 @@ def test_against_r(shared, expected):
 def test_model_choice():
     population, p_values = Trait(prevalence=0.2), []
     mixed = DESIGNS[13][0]
-    assert (
-        d.model_choice(mixed, *mixed.simulate(population, 20_000, rng=1))[0].controls[1]
-        == "negative_binomial"
-    )
+    assert d.model_choice(mixed, *mixed.simulate(population, 20_000, rng=1))[0].controls[1] == "negative_binomial"
     for seed in range(400):
         answers, group, _ = d.Tian(control_mean=2).simulate(population, 2000, rng=seed)
         (poisson,) = (c for c in d.model_choice(d.Tian(), answers, group) if c.controls == ("poisson",))
@@ -244,9 +226,7 @@ def test_model_choice():
     assert_binomial(np.mean(np.less(p_values, 0.1), axis=0), 400, 0.1)
     mean = (answers.sum() - 1000 * poisson.prevalence) / 2000
     share = poisson.prevalence * group
-    value = np.log(
-        (1 - share) * stats.poisson.pmf(answers, mean) + share * stats.poisson.pmf(answers - 1, mean)
-    ).sum()
+    value = np.log((1 - share) * stats.poisson.pmf(answers, mean) + share * stats.poisson.pmf(answers - 1, mean)).sum()
     assert (poisson.aic, poisson.bic) == pytest.approx((4 - 2 * value, 2 * np.log(2000) - 2 * value))
 
 

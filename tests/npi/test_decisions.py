@@ -95,10 +95,7 @@ def test_two_sample_tests_against_brute_force():
 
 def test_likelihood_ratio_tests_against_brute_force():
     y, critical = np.abs(X), stats.gamma(5, scale=2 / 5).ppf(0.3)
-    pairs = [
-        (low.mean() < critical, high.mean() < critical)
-        for low, high in futures(y, (0, npi.finite_support(y)[1]))
-    ]
+    pairs = [(low.mean() < critical, high.mean() < critical) for low, high in futures(y, (0, npi.finite_support(y)[1]))]
     assert_bounds(
         npi.likelihood_ratio_test(y, 2, 1, family="exponential", alpha=0.3, n_o=10**5, rng=1),
         y.mean() < critical,
@@ -106,9 +103,7 @@ def test_likelihood_ratio_tests_against_brute_force():
         10**5,
     )
     critical = 2 * stats.norm.ppf(0.9) / 5**0.5
-    pairs = [
-        (low.mean() > critical, high.mean() > critical) for low, high in futures(X, npi.finite_support(X))
-    ]
+    pairs = [(low.mean() > critical, high.mean() > critical) for low, high in futures(X, npi.finite_support(X))]
     assert_bounds(npi.likelihood_ratio_test(X, 0, 1, sd=2, alpha=0.1, n_o=10**5, rng=1), True, pairs, 10**5)
 
 
@@ -121,9 +116,7 @@ def test_two_sided_regions_against_scipy():
             assert npi.signed_rank_test(x, n_o=1).rejects == (
                 stats.wilcoxon(x, method=method, correction=True).pvalue <= 0.05
             )
-            assert npi.rank_sum_test(x, y, n_o=1).rejects == (
-                stats.mannwhitneyu(x, y, method=method).pvalue <= 0.05
-            )
+            assert npi.rank_sum_test(x, y, n_o=1).rejects == (stats.mannwhitneyu(x, y, method=method).pvalue <= 0.05)
     assert null_laws.accepted(null_laws.binomial(20, 0.5), (0.025, 0.025)) == (6, 14)
 
 

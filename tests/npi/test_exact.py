@@ -112,6 +112,4 @@ def test_order_monotony_and_invariance(seed, shift, scale):
 def test_a_value_does_not_depend_on_the_others_asked_for():
     groups = [Intervals.of(np.random.default_rng(1).gamma(4, size=(1, 40)), 40)]
     together = exact.exact_shares(groups, np.array([0.05, 0.2, 0.9]))
-    assert together.lower.tolist() == [
-        exact.exact_shares(groups, np.array([e])).lower[0] for e in (0.05, 0.2, 0.9)
-    ]
+    assert together.lower.tolist() == [exact.exact_shares(groups, np.array([e])).lower[0] for e in (0.05, 0.2, 0.9)]

@@ -46,9 +46,7 @@ def test_sampling_against_enumeration_on_tied_data(n, m):
 def test_sampling_against_the_literal_procedure(n, m):
     rng = np.random.default_rng(m)
     y = rng.lognormal(size=n).tolist()
-    distances = np.array(
-        [literal.ordering_distances(y, literal.random_intervals(n, m, rng)) for _ in range(5000)]
-    )
+    distances = np.array([literal.ordering_distances(y, literal.random_intervals(n, m, rng)) for _ in range(5000)])
     epsilon = np.quantile(distances[:, 0], np.linspace(0.03, 0.9, 15))
     found = npi.orderings(y, epsilon, n_o=200_000, m=m, rng=2)
     expected = (distances.T[:, :, None] <= epsilon).mean(axis=1)

@@ -35,9 +35,7 @@ def test_ranges_against_brute_force(name, m):
         box = [(edges[i], edges[i + 1]) for i in intervals]
         values = [PLAIN[name](corner) for corner in itertools.product(*box)]
         if name in ("var", "sd"):
-            values.append(
-                PLAIN[name](optimize.minimize(np.var, np.mean(box, axis=1), bounds=box, tol=1e-14).x)
-            )
+            values.append(PLAIN[name](optimize.minimize(np.var, np.mean(box, axis=1), bounds=box, tol=1e-14).x))
         assert (least, most) == pytest.approx((min(values), max(values)), abs=1e-6)
 
 
@@ -82,11 +80,7 @@ def literal_with_tails(y, m, is_half_line, rng):
     for _ in range(m):
         n, chosen = len(points), rng.integers(len(points) + 1)
         if is_half_line and chosen in (0, n):
-            value = (
-                rng.uniform(0, points[0])
-                if chosen == 0
-                else points[-1] * (1 + rng.exponential() / np.log(n + 1))
-            )
+            value = rng.uniform(0, points[0]) if chosen == 0 else points[-1] * (1 + rng.exponential() / np.log(n + 1))
         elif chosen in (0, n):
             centre = (points[0] + points[-1]) / 2
             value = centre + np.sign(chosen - 0.5) * (points[-1] - centre) * stats.norm._isf(
@@ -145,9 +139,7 @@ def test_the_least_epsilon():
     )
     assert npi.least_epsilon([1, 2, 3], 0.5, of="upper", n_o=math.inf) == 0
     y = stats.norm.ppf(np.arange(1, 61) / 61)
-    assert npi.orderings(y, npi.least_epsilon(y, 0.9, n_o=math.inf), n_o=math.inf).lower == pytest.approx(
-        0.9, abs=1e-6
-    )
+    assert npi.orderings(y, npi.least_epsilon(y, 0.9, n_o=math.inf), n_o=math.inf).lower == pytest.approx(0.9, abs=1e-6)
 
 
 @pytest.mark.parametrize(

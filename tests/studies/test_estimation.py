@@ -15,9 +15,7 @@ def estimation(replications=50, **grid):
 @pytest.fixture(scope="module")
 def slides(tmp_path_factory):
     folder = tmp_path_factory.mktemp("slides")
-    return functools.cache(
-        lambda name: mc.run(ROOT / f"experiments/slides/{name}.toml", folder / name).load()
-    )
+    return functools.cache(lambda name: mc.run(ROOT / f"experiments/slides/{name}.toml", folder / name).load())
 
 
 def test_every_row_of_the_slides(shared_rows, slides):
@@ -47,9 +45,7 @@ def test_estimators_share_their_draws_and_one_that_does_not_apply_is_nan(tmp_pat
     every = mc.run(
         estimation(technique=cases, estimator=["ml_moment_size", "moment", "restricted"]), tmp_path / "a"
     ).load()
-    assert_same(
-        mc.run(estimation(technique=cases), tmp_path / "b", batch_seconds=0), every.sel(estimator="moment")
-    )
+    assert_same(mc.run(estimation(technique=cases), tmp_path / "b", batch_seconds=0), every.sel(estimator="moment"))
     assert every.estimate.sel(estimator="restricted", drop=True).equals(
         every.estimate.sel(estimator="moment", drop=True).clip(0, 1)
     )
@@ -87,9 +83,7 @@ def test_noncompliance_and_a_wrong_control_bias_the_estimates(store):
 
 def test_a_size_is_taken_only_by_negative_binomial_cells(store):
     ds = mc.run(
-        estimation(
-            design="tian", control=["poisson", "negative_binomial"], control_mean=2, control_size=[1, 5]
-        ),
+        estimation(design="tian", control=["poisson", "negative_binomial"], control_mean=2, control_size=[1, 5]),
         store,
     )
     assert [np.unique(ds.variance.sel(control=family)).size for family in ds.control.values] == [1, 2]

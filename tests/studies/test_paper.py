@@ -28,9 +28,7 @@ def results(folder):
 def test_tables_1_to_4_against_the_published_means(folder):
     tables = [paper["bootstrap_table"](table, folder) for table in paper["BOOTSTRAP_MEANS"]]
     se = [rp.std("replication") * math.sqrt(1 / 100 + 1 / 1000) for rp in tables]
-    assert_within_error(
-        [rp.mean("replication") for rp in tables], list(paper["BOOTSTRAP_MEANS"].values()), se, 5e-5
-    )
+    assert_within_error([rp.mean("replication") for rp in tables], list(paper["BOOTSTRAP_MEANS"].values()), se, 5e-5)
 
 
 @pytest.mark.parametrize("column", ["as_stated", "x_and_y_exchanged"])
@@ -70,9 +68,7 @@ def test_table_5(results):
 def assert_bounds(ds, published, their_orderings, our_orderings):
     ours = np.array([[float(at.rp_lower.mean()), float(at.rp_upper.mean())] for at in ds])
     se = np.sqrt(
-        ours
-        * (1 - ours)
-        * (1 / np.reshape(their_orderings, (-1, 1)) + 1 / np.reshape(our_orderings, (-1, 1)))
+        ours * (1 - ours) * (1 / np.reshape(their_orderings, (-1, 1)) + 1 / np.reshape(our_orderings, (-1, 1)))
     )
     assert_within_error(ours, published, se, 5e-5)
 
@@ -99,9 +95,7 @@ def test_table_8_with_its_intervals(results):
     width = ds.rp_lower_to - ds.rp_lower_from
     se = width.std("replication") * math.sqrt(2 / 100)
     theirs = published[:, 2] - published[:, 1]
-    assert_within_error(
-        width.mean("replication")[~is_misprinted], theirs[~is_misprinted], se[~is_misprinted], 1e-4
-    )
+    assert_within_error(width.mean("replication")[~is_misprinted], theirs[~is_misprinted], se[~is_misprinted], 1e-4)
 
 
 def test_tables_9_to_14_bounds_are_single_runs_of_ours(results):

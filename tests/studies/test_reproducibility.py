@@ -26,9 +26,7 @@ def test_estimates_have_the_stored_truth_and_variance(store):
     ds = mc.run(built_in(4000, n_b=1, n_o=None), store).load()
     squares = (ds.estimate - ds.truth) ** 2
     assert_within_error(ds.estimate.mean("replication"), ds.truth, np.sqrt(ds.variance / ds.n / 4000))
-    assert_within_error(
-        squares.mean("replication"), ds.variance / ds.n, squares.std("replication") / 4000**0.5
-    )
+    assert_within_error(squares.mean("replication"), ds.variance / ds.n, squares.std("replication") / 4000**0.5)
 
 
 def test_the_comparison_is_on_one_population_at_equal_privacy(store):
@@ -78,9 +76,7 @@ def test_every_trait_design_against_the_normal_limit_and_its_own_sampler(store):
 def test_statistics_share_their_draws(tmp_path):
     every = mc.run(built_in(statistic=["iqr", "mean", "var"], n_b=[700, 50], n_o=[40, 900]), tmp_path / "a")
     for name in ("mean", "var"):
-        assert_same(
-            mc.run(built_in(statistic=name), tmp_path / name), every.sel(statistic=name, n_b=50, n_o=40)
-        )
+        assert_same(mc.run(built_in(statistic=name), tmp_path / name), every.sel(statistic=name, n_b=50, n_o=40))
 
 
 def test_support_in_a_sweep(store):

@@ -156,9 +156,7 @@ def test_replays_catch_what_the_code_does_not_show(tmp_path, store):
     data.write_text("1")
     mc.run(experiment(study, 10), store)
     data.write_text("2")
-    with pytest.raises(
-        mc.InputError, match=r"does not replay: 'value' is 1\.\d+ in the store, and 2\.\d+ now"
-    ):
+    with pytest.raises(mc.InputError, match=r"does not replay: 'value' is 1\.\d+ in the store, and 2\.\d+ now"):
         mc.run(experiment(study, 20), store)
 
 
@@ -179,9 +177,7 @@ def test_a_store_gives_nothing_private_away(tmp_path, store):
     )
     cli("run", write_experiment(tmp_path, code), "--store", store, expect=1)
     everything = b"".join(
-        numcodecs.Zstd().decode(path.read_bytes()[:-4])
-        if path.name.split(".")[0] == "c"
-        else path.read_bytes()
+        numcodecs.Zstd().decode(path.read_bytes()[:-4]) if path.name.split(".")[0] == "c" else path.read_bytes()
         for path in contents(store)
     )
     assert b"study.py.missing" in everything

@@ -14,9 +14,7 @@ CASES = {
 
 
 def with_cases(cases=CASES, **changes):
-    return built_in(
-        **{"design": None, "mu_y": None, "var_y": None, "p": [0.5, 0.7], "technique": cases} | changes
-    )
+    return built_in(**{"design": None, "mu_y": None, "var_y": None, "p": [0.5, 0.7], "technique": cases} | changes)
 
 
 def test_plain_xarray_opens_a_store_and_selects_by_label(store):
@@ -50,9 +48,7 @@ def test_equal_cells_are_computed_once_and_stored_at_each_position(tmp_path):
     assert np.unique(ds.estimate.sel(technique="MM")).size == 21
 
 
-@pytest.mark.parametrize(
-    "build", [built_in, lambda count: experiment(replications=count, n=[3, 5], mu=[0, 1])]
-)
+@pytest.mark.parametrize("build", [built_in, lambda count: experiment(replications=count, n=[3, 5], mu=[0, 1])])
 def test_workers_and_batches_change_nothing(tmp_path, build):
     serial = mc.run(build(150), tmp_path / "serial", workers=1, batch_seconds=100)
     assert_same(serial, mc.run(build(150), tmp_path / "split", workers=2, batch_seconds=0))

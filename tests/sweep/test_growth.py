@@ -43,9 +43,7 @@ steps = st.fixed_dictionaries(
 
 def step_experiment(step):
     values = step | {"kind": {label: CASES[label] for label in step["kind"]}}
-    return experiment(
-        sometimes_failing, step["replications"], **{name: values[name] for name in step["order"]}
-    )
+    return experiment(sometimes_failing, step["replications"], **{name: values[name] for name in step["order"]})
 
 
 def check_history(history):
@@ -57,17 +55,13 @@ def check_history(history):
                 workers=step["workers"],
                 batch_seconds=step["batch_seconds"],
             )
-        union = {
-            name: list({value for step in history for value in step[name]}) for name in history[0]["order"]
-        }
+        union = {name: list({value for step in history for value in step[name]}) for name in history[0]["order"]}
         union |= {"replications": max(step["replications"] for step in history), "order": list(union)}
         serial = mc.run(step_experiment(union), f"{folder}/serial", workers=1).load()
         wanted = xr.zeros_like(serial.status, bool)
         for step in history:
             wanted |= (
-                serial.n.isin(step["n"])
-                & serial.kind.isin(step["kind"])
-                & (serial.replication < step["replications"])
+                serial.n.isin(step["n"]) & serial.kind.isin(step["kind"]) & (serial.replication < step["replications"])
             )
         expected = serial.where(wanted).assign(
             status=serial.status.where(wanted, 3), twice=serial.twice.where(wanted.any("replication"))
@@ -122,9 +116,7 @@ def test_a_new_case_may_bring_its_own_constant_and_copies_its_equals(store):
         return technique | more
 
     computed(built_in(design=None, n=10, p=[0.5], technique=cases()), store)
-    assert (
-        computed(built_in(design=None, n=10, p=[0.5, 0.7], technique=cases(), dist_x="normal"), store) == 10
-    )
+    assert computed(built_in(design=None, n=10, p=[0.5, 0.7], technique=cases(), dist_x="normal"), store) == 10
     assert (mc.open(store).status == 1).all()
 
 

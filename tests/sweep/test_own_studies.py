@@ -235,9 +235,7 @@ def test_the_coverage_example_against_exact_coverage(store):
     for n, p in [(10, 0.1), (20, 0.5), (50, 0.02), (200, 0.1)]:
         for ours, theirs in (("wilson", "wilson"), ("clopper_pearson", "exact")):
             intervals = [stats.binomtest(k, n).proportion_ci(method=theirs) for k in range(n + 1)]
-            exact.append(
-                sum(stats.binom.pmf(k, n, p) for k, ci in enumerate(intervals) if ci.low <= p <= ci.high)
-            )
+            exact.append(sum(stats.binom.pmf(k, n, p) for k, ci in enumerate(intervals) if ci.low <= p <= ci.high))
             covered = ds.covered.sel(n=n, p=p, interval=ours)
             found.append(covered.mean())
             counts.append(int(covered.count()))

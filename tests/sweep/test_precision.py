@@ -16,9 +16,7 @@ def noisy(rng, sd, scale):
 
 
 def precise(mcse=0.05, scale=(1,), cap=20_000):
-    return experiment(
-        noisy, cap, sd=[0.1, 1, 2, 50], scale=list(scale), precision={"of": "value", "mcse": mcse}
-    )
+    return experiment(noisy, cap, sd=[0.1, 1, 2, 50], scale=list(scale), precision={"of": "value", "mcse": mcse})
 
 
 def test_each_cell_stops_when_every_shared_value_is_precise(store):

@@ -76,9 +76,7 @@ def test_an_interrupted_growth_leaves_no_trace_in_a_different_one(tmp_path, stor
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(LocalFiles, "write", failing)
         mc.run(built_in(40, n=[30, 40]), store)
-    assert_same(
-        mc.run(built_in(12, n=[10, 20, 50]), store), mc.run(built_in(12, n=[10, 20, 50]), tmp_path / "clean")
-    )
+    assert_same(mc.run(built_in(12, n=[10, 20, 50]), store), mc.run(built_in(12, n=[10, 20, 50]), tmp_path / "clean"))
 
 
 def test_a_write_that_the_system_refuses(tmp_path, store):
@@ -186,9 +184,7 @@ def test_a_store_of_format_1_opens_whole_and_the_study_still_gives_its_numbers(t
     kept = mc.open(store).load()
     assert mc.verify(store) == {}
     xr.testing.assert_allclose(kept, mc.run(ROOT / "tests/stores/format_1.toml", tmp_path / "now"), rtol=1e-9)
-    (tmp_path / "more.toml").write_text(
-        (ROOT / "tests/stores/format_1.toml").read_text().replace("= 3\n", "= 5\n")
-    )
+    (tmp_path / "more.toml").write_text((ROOT / "tests/stores/format_1.toml").read_text().replace("= 3\n", "= 5\n"))
     assert_same(mc.run(tmp_path / "more.toml", store).isel(replication=slice(3)), kept)
 
 
@@ -223,9 +219,7 @@ def test_200_kills_growth_included(tmp_path, store):
         ("a = [2, 0, 1]\ncut = [0]", 9000),
         ("a = [0, 1, 2]\ncut = [1, 0, 2, 3, 4]", 10_000),
     ]
-    files = [
-        write_experiment(tmp_path, KILLED_STUDY, grid, count, name=f"stage{count}") for grid, count in stages
-    ]
+    files = [write_experiment(tmp_path, KILLED_STUDY, grid, count, name=f"stage{count}") for grid, count in stages]
     began = time.monotonic()
     cli("run", files[0], "--store", tmp_path / "clean", "--dry-run")
     start_up = time.monotonic() - began
@@ -236,9 +230,7 @@ def test_200_kills_growth_included(tmp_path, store):
         for file in files:
             for attempt in itertools.count():
                 before = (
-                    store.exists()
-                    and (store / "_mcengine/owner").exists()
-                    and (store / "_mcengine/owner").read_text()
+                    store.exists() and (store / "_mcengine/owner").exists() and (store / "_mcengine/owner").read_text()
                 )
                 process = start("run", file, "--store", store)
                 if attempt < 3:  # aim at creation and growth, which take a few milliseconds

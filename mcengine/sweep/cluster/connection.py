@@ -43,9 +43,7 @@ def cluster_pool(job: Job, options: Options, tell: Callable[[str], None]) -> Ite
             if not isinstance(client, Client) or client.status != "running" or client.asynchronous:
                 raise InputError("client must be a running, blocking dask.distributed.Client.")
         else:
-            client = stack.enter_context(
-                own_scheduler({"host": LOOPBACK}, True, tell, options.workers or CPU_COUNT)
-            )
+            client = stack.enter_context(own_scheduler({"host": LOOPBACK}, True, tell, options.workers or CPU_COUNT))
         if options.dashboard and (options.scheduler or options.client):
             tell(f"Dashboard: {client.dashboard_link}")
         yield stack.enter_context(contextlib.closing(ClusterPool(client, job, tell, wait, **queue)))

@@ -92,11 +92,7 @@ class Jobs:
         except (OSError, TimeoutError):
             return []
         listed = set(re.findall(r"^\s*(\d+)", listing.decode(errors="replace"), re.MULTILINE))
-        return (
-            []
-            if process.returncode
-            else [name for name, job in self._jobs.items() if job.job_id not in listed]
-        )
+        return [] if process.returncode else [name for name, job in self._jobs.items() if job.job_id not in listed]
 
     async def _cancel_all(self) -> None:
         jobs = list(self._jobs.values())
@@ -122,9 +118,7 @@ def worker_environment(file: QueueFile, client: Client) -> Iterator[dict[str, st
     }
     with contextlib.ExitStack() as stack:
         if file.system in ("sge", "lsf"):
-            folder = Path(
-                stack.enter_context(tempfile.TemporaryDirectory(prefix=".mcengine-", dir=Path.home()))
-            )
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".mcengine-", dir=Path.home())))
             for name, text in secrets.items():
                 (folder / name).touch(0o600)
                 (folder / name).write_text(text)

@@ -109,9 +109,7 @@ class ClusterPool:
     async def _watch(self) -> None:
         """Ends, by an exception, only when the scheduler is lost."""
         while True:
-            report = await asyncio.wait_for(
-                self._client.scheduler.identity(n_workers=-1), _SILENT_SCHEDULER_SECONDS
-            )
+            report = await asyncio.wait_for(self._client.scheduler.identity(n_workers=-1), _SILENT_SCHEDULER_SECONDS)
             for address in self._workers.keys() - report["workers"].keys():
                 self._lose(self._workers.pop(address))
             for address, info in report["workers"].items():

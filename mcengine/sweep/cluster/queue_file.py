@@ -49,16 +49,12 @@ class QueueFile:
         try:
             system = str(table.get("system", "")).lower()
             if system not in _SYSTEMS:
-                raise InputError(
-                    f"system = {table.get('system')!r} is not known. {suggest(system, _SYSTEMS)}"
-                )
+                raise InputError(f"system = {table.get('system')!r} is not known. {suggest(system, _SYSTEMS)}")
             known = [*_OWN_KEYS, *_job_keys(_job_class(system))]
             for key in table.keys() - known:
                 raise InputError(f"'{key}' is not known. {suggest(key, known)}")
             for key in sorted({"jobs", "cores", "memory"} - table.keys()):
-                raise InputError(
-                    f"'{key}' is missing. Give the number of jobs, and each one's cores and memory."
-                )
+                raise InputError(f"'{key}' is missing. Give the number of jobs, and each one's cores and memory.")
             settings: dict[str, Any] = {"log_directory": "mcengine-logs", "job_name": "mcengine"}
             settings |= {key: value for key, value in table.items() if key not in _OWN_KEYS}
             settings["cores"] = whole_number("cores", table["cores"], 1, 4096)
@@ -97,9 +93,7 @@ def _job_class(system: str) -> Any:
     try:
         module = importlib.import_module(f"dask_jobqueue.{system}")
     except ImportError:
-        raise InputError(
-            "a batch system needs dask-jobqueue. Install the extra: pip install '.[jobqueue]'"
-        ) from None
+        raise InputError("a batch system needs dask-jobqueue. Install the extra: pip install '.[jobqueue]'") from None
     return getattr(module, _SYSTEMS[system][0])
 
 

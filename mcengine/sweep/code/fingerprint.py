@@ -45,9 +45,7 @@ class Fingerprint:
 
     def _describe(self, value: Any, names: frozenset[str]) -> str:
         """`names` are the attributes that the code in hand may look up on a module."""
-        if value is None or (
-            isinstance(value, bool | int | float | complex) and type(value).__module__ == "builtins"
-        ):
+        if value is None or (isinstance(value, bool | int | float | complex) and type(value).__module__ == "builtins"):
             return repr(value)
         if type(value) in (str, bytes):
             return masked(value)
@@ -98,9 +96,7 @@ class Fingerprint:
         text = function_text(code)
         self._record(name, text)
         names = frozenset(name for inner in _nested(code) for name in inner.co_names)
-        reached = {
-            key: function.__globals__[key] for key in _globals_read(code) if key in function.__globals__
-        }
+        reached = {key: function.__globals__[key] for key in _globals_read(code) if key in function.__globals__}
         defaults = dict(
             zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
         )

@@ -97,9 +97,7 @@ def _built_in(name: str) -> LoadedStudy:
 def _import(source: str, folder: Path) -> ModuleType:
     file = folder / source
     if source.endswith(".py") and not file.is_file():
-        raise InputError(
-            f"The study's file {file} does not exist. Its path starts at the experiment's folder."
-        )
+        raise InputError(f"The study's file {file} does not exist. Its path starts at the experiment's folder.")
     try:
         if not source.endswith(".py"):
             return importlib.import_module(source)

@@ -61,9 +61,7 @@ def pack(study: Study, reach: Fingerprint, folder: Path | None) -> Parcel:
                 "inside the function."
             ) from None
     libraries = {"mcengine", "numpy", *study.libraries, *reach.libraries} - set(sys.stdlib_module_names)
-    return Parcel(
-        buffer.getvalue(), _sources(modules), str(folder) if folder else None, tuple(sorted(libraries))
-    )
+    return Parcel(buffer.getvalue(), _sources(modules), str(folder) if folder else None, tuple(sorted(libraries)))
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -115,9 +113,7 @@ class _SourceFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             return None
         file = Path(self._sources[fullname][0])
         folders = [str(file.parent)] if file.name == "__init__.py" else None
-        return importlib.util.spec_from_file_location(
-            fullname, file, loader=self, submodule_search_locations=folders
-        )
+        return importlib.util.spec_from_file_location(fullname, file, loader=self, submodule_search_locations=folders)
 
     def exec_module(self, module: ModuleType) -> None:
         file, text = self._sources[module.__name__]

@@ -29,8 +29,7 @@ def _library_folders() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
     folders = [paths["stdlib"], paths["purelib"], paths["platlib"], *site.getsitepackages()]
     return tuple(
-        f"{Path(f).resolve()}/"
-        for f in (*folders, site.getusersitepackages(), str(Path(__file__).parents[2]))
+        f"{Path(f).resolve()}/" for f in (*folders, site.getusersitepackages(), str(Path(__file__).parents[2]))
     )
 
 
@@ -52,9 +51,7 @@ def is_local_file(file: str) -> bool:
 def function_text(code: CodeType) -> str:
     """Normalised source, or a digest of the bytecode where there is no source."""
     linecache.checkcache(code.co_filename)
-    found = _definitions("".join(linecache.getlines(code.co_filename))).get(
-        (code.co_name, code.co_firstlineno)
-    )
+    found = _definitions("".join(linecache.getlines(code.co_filename))).get((code.co_name, code.co_firstlineno))
     return "\n".join(found) if found else f"<bytecode {_bytecode_digest(code)}>"
 
 

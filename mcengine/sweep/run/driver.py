@@ -49,9 +49,7 @@ class Driver(contextlib.ExitStack):
             return self.enter_context(contextlib.closing(LocalPool(self._job, self._options.workers)))
         from mcengine.sweep.cluster.connection import cluster_pool  # distributed is slow to import
 
-        return self.enter_context(
-            cluster_pool(self._job, self._options, lambda text: self._listen(Message(text)))
-        )
+        return self.enter_context(cluster_pool(self._job, self._options, lambda text: self._listen(Message(text))))
 
     def results(self, plan: Plan, budget: float = math.inf) -> Iterator[list[Piece]]:
         """Yield each batch's results, and an empty list now and then while waiting.
@@ -71,9 +69,7 @@ class Driver(contextlib.ExitStack):
                 self.stop.check()
                 self.pool.poll()
             while has_more() and not self.stop.is_made and len(flying) < self._window(budget):
-                batch = (
-                    lost.pop() if lost else Batch(plan.take(self._size(plan.remaining)), 1.5 * self._seconds)
-                )
+                batch = lost.pop() if lost else Batch(plan.take(self._size(plan.remaining)), 1.5 * self._seconds)
                 future = self.pool.submit(*batch_graph(self._job, batch))
                 flying[future] = batch
                 future.add_done_callback(finished.put)

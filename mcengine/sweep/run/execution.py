@@ -122,13 +122,9 @@ class _Run:
     def _try_new_cells(self, stored: Layout, record: Record) -> None:
         """A request stays for good, so new cells must show outputs that fit before it is made."""
         is_new = record.wanted() > 0
-        is_new[
-            record.rectangle.positions(stored.record.rectangle.axes).ravel()[stored.record.wanted() > 0]
-        ] = False
+        is_new[record.rectangle.positions(stored.record.rectangle.axes).ravel()[stored.record.wanted() > 0]] = False
         trial = [(position, 0, 1) for position in plans.spread(record.rectangle, is_new, 4).tolist()]
-        for piece in itertools.chain.from_iterable(
-            self.driver.results(Plan.of(self.sweep.cells, trial), 1.0)
-        ):
+        for piece in itertools.chain.from_iterable(self.driver.results(Plan.of(self.sweep.cells, trial), 1.0)):
             record = with_outputs(record, piece, self.sweep.loaded.study.labels)
 
     def _compute(self, store: Writer) -> int:

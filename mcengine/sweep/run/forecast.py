@@ -45,9 +45,7 @@ def forecast(sweep: Sweep) -> Forecast:
     record, cost = _trial(sweep, [(int(positions[i]), int(remaining[i])) for i in _sample(remaining)])
     total, workers = int(remaining.sum()), _workers(sweep.options)
     seconds = cost * total / max(min(workers, total), 1)
-    return Forecast(
-        positions.size, int(is_lead.sum()), total, int(wanted.sum()) * record.row_bytes(), workers, seconds
-    )
+    return Forecast(positions.size, int(is_lead.sum()), total, int(wanted.sum()) * record.row_bytes(), workers, seconds)
 
 
 def _trial(sweep: Sweep, cells: list[tuple[int, int]]) -> tuple[Record, float]:

@@ -79,19 +79,13 @@ def _covered(request: Request, stored: Record) -> bool:
 
 def _grid_differences(stored: Record, asked: Record) -> list[str]:
     old, new = stored.grid, asked.grid
-    found = (
-        []
-        if stored.same_data == asked.same_data
-        else [_changed("same_data", stored.same_data, asked.same_data)]
-    )
+    found = [] if stored.same_data == asked.same_data else [_changed("same_data", stored.same_data, asked.same_data)]
     for name in sorted(old.names() | new.names()):
         before, after = _role(stored, name), _role(asked, name)
         is_free = {before, after} <= {"absent", "a constant"} or (before == "absent" and "shared" in after)
         if before != after and not is_free:
             found.append(f"'{name}' is {before} in the store, and {after} here")
-        elif name in old.constants and repr(old.constants[name]) != repr(
-            new.constants.get(name, old.constants[name])
-        ):
+        elif name in old.constants and repr(old.constants[name]) != repr(new.constants.get(name, old.constants[name])):
             found.append(_changed(name, old.constants[name], new.constants[name]))
     for axis in old.cases.keys() & new.cases.keys():
         for label in old.cases[axis].keys() & new.cases[axis].keys():

@@ -21,9 +21,7 @@ def _seconds(value: Any) -> Any:
     text = re.sub(r"^(\d+):(\d\d):(\d\d)$", r"\1h\2m\3s", value.strip().lower())
     text += "s" * bool(re.fullmatch(r"[\d.]+", text))
     if not re.fullmatch(f"(?:{_PART})+", text):
-        raise InputError(
-            f"'{value}' is not a length of time. Give seconds, or a form such as 1h30m or 01:30:00."
-        )
+        raise InputError(f"'{value}' is not a length of time. Give seconds, or a form such as 1h30m or 01:30:00.")
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
 
 
@@ -60,9 +58,7 @@ class Options(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        ways = [
-            name for name in ("workers", "scheduler", "cluster", "client") if getattr(self, name) is not None
-        ]
+        ways = [name for name in ("workers", "scheduler", "cluster", "client") if getattr(self, name) is not None]
         if len(ways) > 1:
             raise InputError(f"{' and '.join(ways)} each say where to run. Give one of them.")
         for name in ("tls_ca_file", "tls_cert", "tls_key"):

@@ -58,17 +58,13 @@ class Plan:
         self.remaining += sum(span.stop - span.start for span in spans)
 
 
-def pending(
-    store: Reader, chosen: NDArray[np.bool_], stop: int, skip: Iterable[Stretch] = ()
-) -> Iterator[Stretch]:
+def pending(store: Reader, chosen: NDArray[np.bool_], stop: int, skip: Iterable[Stretch] = ()) -> Iterator[Stretch]:
     """The pending replications of the chosen cells, before `stop` and less the stretches in `skip`."""
     skip = list(skip)
     for key, positions, rows in store.tiles():
         if rows.start >= stop or not chosen[positions].any():
             continue
-        waiting = (
-            store.status.peek(key).reshape(-1, len(rows))[:, : stop - rows.start] == Status.PENDING.value
-        )
+        waiting = store.status.peek(key).reshape(-1, len(rows))[:, : stop - rows.start] == Status.PENDING.value
         waiting &= chosen[positions, None]
         for position, low, high in skip:
             waiting[positions == position, max(low - rows.start, 0) : max(high - rows.start, 0)] = False
@@ -93,9 +89,7 @@ def spread(rectangle: Rectangle, chosen: NDArray[np.bool_], most: int) -> Ints:
     if candidates.size <= most:
         return candidates
     shares = np.linspace(0, 1, most // 2)
-    diagonal = np.ravel_multi_index(
-        [np.rint(shares * (n - 1)).astype(int) for n in rectangle.shape], rectangle.shape
-    )
+    diagonal = np.ravel_multi_index([np.rint(shares * (n - 1)).astype(int) for n in rectangle.shape], rectangle.shape)
     nearest = np.minimum(np.searchsorted(candidates, diagonal), candidates.size - 1)
     evenly = np.linspace(0, candidates.size - 1, most - most // 2 + 2)[1:-1].astype(int)
     return candidates[np.union1d(nearest, evenly)]

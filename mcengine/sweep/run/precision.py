@@ -54,9 +54,7 @@ class Rounds:
     def decide(self, store: Writer, stop: int, waiting: NDArray[np.bool_]) -> None:
         """With all replications before `stop` finished, give up those that precise cells do not need."""
         check_rules(store.record, self._judge)
-        for request, limits, stops in zip(
-            self._record.requests, self._limits, self._checkpoints, strict=True
-        ):
+        for request, limits, stops in zip(self._record.requests, self._limits, self._checkpoints, strict=True):
             undecided = waiting & (limits > stop)
             if request.precision and stop in stops and undecided.any() and store.record.row_bytes() > 1:
                 errors = self._errors(store.files, stop, undecided, request.precision)

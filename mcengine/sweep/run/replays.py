@@ -61,9 +61,7 @@ def _mismatch(sweep: Sweep, store: Reader, fresh: Piece) -> str | None:
         store.record.shared,
         sweep.record.shared,
     )
-    common = {
-        dim: tuple(np.intersect1d(values, new[dim]).tolist()) for dim, values in old.items() if dim in new
-    }
+    common = {dim: tuple(np.intersect1d(values, new[dim]).tolist()) for dim, values in old.items() if dim in new}
     for lead, before, after in ((1, stored.outputs, fresh.outputs), (0, stored.per_cell, fresh.per_cell)):
         after = select_shared(after, new, common, lead)
         for name, (_, values) in select_shared(before, old, common, lead).items():

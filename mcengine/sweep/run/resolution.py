@@ -36,9 +36,7 @@ class Sweep:
     @cached_property
     def job(self) -> Job:
         study, options = self.loaded.study, self.options
-        isolated = (
-            not study.releases_gil or bool(self.loaded.parcel.sources) or options.time_limit is not None
-        )
+        isolated = not study.releases_gil or bool(self.loaded.parcel.sources) or options.time_limit is not None
         constant = frozenset(self.record.shared.keys() - self.record.grid.axes.keys())
         return Job(
             self.loaded.parcel,
@@ -71,9 +69,7 @@ def resolve(experiment: Experiment, files: Files, options: Options) -> Sweep:
         experiment.where,
         experiment.precision.model_dump() if experiment.precision else None,
     )
-    asked = Record(
-        _describe(loaded, files), experiment.seed, list(experiment.same_data), cells.grid, [request]
-    )
+    asked = Record(_describe(loaded, files), experiment.seed, list(experiment.same_data), cells.grid, [request])
     wanted = asked.asked(request)
     if not wanted.any():
         raise InputError(f"where = {experiment.where!r} leaves out every cell. Loosen it.")
@@ -93,9 +89,7 @@ def resolve_stored(files: Files, options: Options, study: object = None) -> Swee
     if study is not None:
         described = replace(described, name=stored.record.study.name, folder=stored.record.study.folder)
     grid = Cells(loaded.study, stored.record.grid, stored.record.seed).grid
-    record = growth.merge(
-        stored.record, replace(stored.record, study=described, grid=grid), loaded.study, files.name
-    )
+    record = growth.merge(stored.record, replace(stored.record, study=described, grid=grid), loaded.study, files.name)
     sweep = _with_code_checked(Sweep(files, loaded, stored, record, options))
     if sweep.has_new_code:
         sweep.cells.validate(record.wanted() > 0)

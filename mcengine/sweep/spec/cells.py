@@ -55,9 +55,7 @@ class Rectangle:
         return {name: self.axes[name][i] for name, i in zip(self.axes, self.index(position), strict=True)}
 
     def describe(self, position: int) -> str:
-        return (
-            ", ".join(f"{name}={value}" for name, value in self.coordinates(position).items()) or "the cell"
-        )
+        return ", ".join(f"{name}={value}" for name, value in self.coordinates(position).items()) or "the cell"
 
     def positions(self, selection: Mapping[str, Iterable[Value]]) -> NDArray[np.intp]:
         """Where the cells of a smaller rectangle lie, in the shape that this one's order of axes gives."""
@@ -90,8 +88,7 @@ class Cells:
         self.shared = grid.values_of(study.shared)
         if math.prod(map(len, self.shared.values())) > MAX_SHARED_VALUES:
             raise InputError(
-                f"The shared axes ({', '.join(self.shared)}) have over {MAX_SHARED_VALUES:,} combinations. "
-                "Shorten one."
+                f"The shared axes ({', '.join(self.shared)}) have over {MAX_SHARED_VALUES:,} combinations. Shorten one."
             )
         self._constants = {k: v for k, v in grid.constants.items() if k not in study.shared}
 

@@ -86,8 +86,7 @@ class Experiment:
         for name in listed:
             if not isinstance(name, str) or name not in self.grid.names():
                 raise InputError(
-                    f"same_data names {name!r}, which is not in the grid. "
-                    + suggest(name, sorted(self.grid.names()))
+                    f"same_data names {name!r}, which is not in the grid. " + suggest(name, sorted(self.grid.names()))
                 )
         return tuple(sorted(set(listed)))
 

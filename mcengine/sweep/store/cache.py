@@ -66,18 +66,14 @@ class CachedArray:
     def overlaps(self, region: Region) -> Iterator[tuple[Key, Region]]:
         """The slabs that meet a region, and the part of each that does. Dimensions left out count whole."""
         whole = (*region, *(slice(0, size) for size in self.array.shape[len(region) :]))[: self._lead]
-        spans = (
-            range(p.start // n, (p.stop - 1) // n + 1) for p, n in zip(whole, self.array.chunks, strict=False)
-        )
+        spans = (range(p.start // n, (p.stop - 1) // n + 1) for p, n in zip(whole, self.array.chunks, strict=False))
         for key in itertools.product(*spans):
             pairs = zip(whole, self.array.region(key), strict=True)
             yield key, tuple(slice(max(p.start - own.start, 0), p.stop - own.start) for p, own in pairs)
 
     def flush(self) -> None:
         chunks = [
-            (chunk, self._slabs[key][part])
-            for key in sorted(self._dirty)
-            for chunk, part in self._chunks_of(key)
+            (chunk, self._slabs[key][part]) for key in sorted(self._dirty) for chunk, part in self._chunks_of(key)
         ]
         self._files.map(lambda entry: self.array.write_chunk(self._files, *entry), chunks)
         self._dirty.clear()

@@ -66,9 +66,7 @@ class Files(ABC):
         return SweepError(f"{self.name} was moved, deleted or taken over by another run, so this one stops.")
 
     def busy(self) -> InputError:
-        return InputError(
-            f"Another run is writing to {self.name}. Wait for it or stop it, or choose another store."
-        )
+        return InputError(f"Another run is writing to {self.name}. Wait for it or stop it, or choose another store.")
 
 
 class LocalFiles(Files):

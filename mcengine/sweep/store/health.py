@@ -21,11 +21,7 @@ class Fault:
 def faults(store: Reader) -> list[Fault]:
     """Read every file of the store."""
     layout = store.layout
-    found = [
-        Fault(file, "is missing or wrong")
-        for file in layout.stale_metadata(store.files)
-        if file != "zarr.json"
-    ]
+    found = [Fault(file, "is missing or wrong") for file in layout.stale_metadata(store.files) if file != "zarr.json"]
     for array in (*layout.arrays.values(), layout.notes):
         found += _chunk_faults(store, array)
     highest = {}

@@ -49,9 +49,7 @@ class Layout:
         """The last commit. What an interrupted growth left in the arrays' own metadata does not count."""
         root = files.read("zarr.json")
         if root is None and files.is_vacant():
-            raise InputError(
-                f"There is no store at {files.name}. Check the path, or run the experiment first."
-            )
+            raise InputError(f"There is no store at {files.name}. Check the path, or run the experiment first.")
         try:
             group = json.loads(root or b"")
             attributes = group["attributes"]
@@ -90,9 +88,7 @@ class Layout:
             described = kept.attributes | dict(attributes.get(array.name, {}))
             laid[array.name] = replace(array, chunks=kept.chunks, attributes=described)
         versions = old.versions if old else []
-        return cls(
-            record, laid, versions if library_versions() in versions else [*versions, library_versions()]
-        )
+        return cls(record, laid, versions if library_versions() in versions else [*versions, library_versions()])
 
     @property
     def notes(self) -> Array:
@@ -163,20 +159,14 @@ def _variable(record: Record, name: str, variable: Variable) -> Array:
         widening = int(min(spare, 4096) ** (1 / max(len(shape), 1)))
         return Array(name, (*dims, *variable.dims), shape + own, (*(n * widening for n in chunks), *room))
     chunks = list(chunk_shape(shape, record.replications, entries, least_rows=16))
-    return Array(
-        name, (*dims, "replication", *variable.dims), (*shape, record.replications, *own), (*chunks, *room)
-    )
+    return Array(name, (*dims, "replication", *variable.dims), (*shape, record.replications, *own), (*chunks, *room))
 
 
 def _coordinate(name: str, dims: tuple[str, ...], values: NDArray[Any]) -> Array:
     dtype = "string" if values.dtype == object else values.dtype.name
-    return Array(
-        name, dims, values.shape, (max(1024, min(values.size, CHUNK_BYTES // 8)),) * len(dims), dtype
-    )
+    return Array(name, dims, values.shape, (max(1024, min(values.size, CHUNK_BYTES // 8)),) * len(dims), dtype)
 
 
 @functools.cache
 def library_versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {
-        name: importlib.metadata.version(name) for name in _LIBRARIES
-    }
+    return {"python": platform.python_version()} | {name: importlib.metadata.version(name) for name in _LIBRARIES}

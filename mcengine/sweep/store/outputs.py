@@ -79,9 +79,7 @@ def _declare(
     named = {dim: list(labels[dim]) for dim in own if dim in labels}
     for dim, values in named.items():
         if len(values) != own[dim]:
-            raise OutputError(
-                f"The output '{name}' has {own[dim]} values along '{dim}', for {len(values)} labels."
-            )
+            raise OutputError(f"The output '{name}' has {own[dim]} values along '{dim}', for {len(values)} labels.")
     record = replace(
         record,
         variables=record.variables | {name: variable},

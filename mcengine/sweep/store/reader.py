@@ -42,9 +42,7 @@ class Reader:
             if tile.min() == tile.max():
                 counts[tile.flat[0], positions] += len(rows)
             else:
-                counts[:, positions] += [
-                    (tile == status.value).sum(axis=1, dtype=np.int32) for status in Status
-                ]
+                counts[:, positions] += [(tile == status.value).sum(axis=1, dtype=np.int32) for status in Status]
         return counts
 
     def stretches(self, position: int, start: int, stop: int) -> Iterator[tuple[int, int]]:

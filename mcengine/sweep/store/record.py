@@ -93,15 +93,9 @@ class Record:
     def coordinates(self) -> dict[str, tuple[tuple[str, ...], NDArray[Any]]]:
         """Every axis, constant, case value and label, with its dimension."""
         grid = self.grid
-        found: dict[str, Any] = {
-            name: ((), _plain([value]).reshape(())) for name, value in grid.constants.items()
-        }
-        found |= {
-            key: ((axis,), column(grid.along_cases(key, axis))) for key, axis in grid.case_axis_of().items()
-        }
-        return found | {
-            name: ((name,), _plain(list(values))) for name, values in (grid.axes | self.labels).items()
-        }
+        found: dict[str, Any] = {name: ((), _plain([value]).reshape(())) for name, value in grid.constants.items()}
+        found |= {key: ((axis,), column(grid.along_cases(key, axis))) for key, axis in grid.case_axis_of().items()}
+        return found | {name: ((name,), _plain(list(values))) for name, values in (grid.axes | self.labels).items()}
 
     def asked(self, request: Request) -> NDArray[np.bool_]:
         """Which cells a request covers, by position."""

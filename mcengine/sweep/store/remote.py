@@ -135,9 +135,7 @@ class RemoteFiles(Files):
         """Write unless someone else has since this writer looked."""
         with self._reaching():
             try:
-                self._saw(
-                    key, self._store.put(key, data, mode=self._versions[key] or "create", use_multipart=False)
-                )
+                self._saw(key, self._store.put(key, data, mode=self._versions[key] or "create", use_multipart=False))
             except _CONFLICTS:
                 seen = self._versions[key]
                 if self.read(key) != data:  # otherwise a retry met its own first attempt

@@ -36,9 +36,7 @@ class Summary:
 
 def summary(store: Reader) -> Summary:
     record, totals = store.record, store.counts().sum(axis=1).tolist()
-    sizes = {name: len(values) for name, values in record.grid.axes.items()} | {
-        "replication": record.replications
-    }
+    sizes = {name: len(values) for name, values in record.grid.axes.items()} | {"replication": record.replications}
     return Summary(
         record.study.name,
         sizes,
@@ -55,9 +53,7 @@ def problems(store: Reader) -> list[Problem]:
         entries += [("failure", note.error, note.traceback, 1)] if note.error else []
         for kind, message, trace, count in entries:
             cell = store.record.rectangle.coordinates(position)
-            problem = found.setdefault(
-                (kind, position, message, trace), Problem(cell, kind, message, 0, first, trace)
-            )
+            problem = found.setdefault((kind, position, message, trace), Problem(cell, kind, message, 0, first, trace))
             problem.count += times * count
             problem.first_replication = min(problem.first_replication, first)
     return [found[key] for key in sorted(found, key=lambda key: (*key[:2], found[key].first_replication))]

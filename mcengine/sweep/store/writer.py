@@ -165,9 +165,7 @@ class Writer(Reader):
             stored = array.read_chunk(self.files, key) if known else None
             status = array.blank(extent(array.region(key)))
             if known and stored is not None:
-                inside = tuple(
-                    slice(max(n - p.start, 0)) for n, p in zip(known, array.region(key), strict=True)
-                )
+                inside = tuple(slice(max(n - p.start, 0)) for n, p in zip(known, array.region(key), strict=True))
                 status[inside] = stored[inside]
             tile = status.reshape(-1, len(rows))
             is_open = (tile != Status.FAILED.value) & (rerun | (tile != Status.DONE.value))

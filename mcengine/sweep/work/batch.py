@@ -175,9 +175,7 @@ class Runner:
         for name, (dims, given) in outputs.items():
             values = np.asarray(given, np.float64)
             own = values.shape[len(leading) :]
-            needed = tuple(
-                len(shared[dim]) if dim in shared else n for dim, n in zip(dims, own, strict=False)
-            )
+            needed = tuple(len(shared[dim]) if dim in shared else n for dim, n in zip(dims, own, strict=False))
             if len(dims) != len(own) or values.shape != leading + needed:
                 sizes = ", ".join(f"{dim}: {len(shared[dim])}" if dim in shared else dim for dim in dims)
                 raise OutputError(
@@ -193,9 +191,7 @@ class Runner:
 
 
 def failed_piece(span: Span, note: Note) -> Piece:
-    return Piece(
-        span.position, span.start, span.stop, notes=dict.fromkeys(range(span.start, span.stop), note)
-    )
+    return Piece(span.position, span.start, span.stop, notes=dict.fromkeys(range(span.start, span.stop), note))
 
 
 class _ReadyCell:

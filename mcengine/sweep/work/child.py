@@ -39,8 +39,6 @@ if __name__ == "__main__":
         os.set_inheritable(descriptor, False)
     threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
     try:
-        serve(
-            Connection(incoming), Connection(outgoing), memoryview(mmap.mmap(shared, PULSE_BYTES)).cast("q")
-        )
+        serve(Connection(incoming), Connection(outgoing), memoryview(mmap.mmap(shared, PULSE_BYTES)).cast("q"))
     except (EOFError, BrokenPipeError):
         os._exit(0)

@@ -135,9 +135,7 @@ class _Child:
                 seen, since = running, time.monotonic()
             elif self._limit and seen[0] != _IDLE and time.monotonic() - since > self._limit * len(seen[1]):
                 self.kill()
-                raise _Lost(
-                    f"TimeLimit: the replication ran for over {self._limit:g} s.", *seen, timed_out=True
-                )
+                raise _Lost(f"TimeLimit: the replication ran for over {self._limit:g} s.", *seen, timed_out=True)
 
 
 def _start(descriptors: tuple[int, ...]) -> "subprocess.Popen[bytes]":
