@@ -130,15 +130,20 @@ def verify(
 
 
 def planned(experiment: Experiment | Location, store: Location | None, **options: Any) -> Sweep:
-    settings = Options(**options)
+    settings, loaded = Options(**options), as_experiment(experiment)
+    return resolve(loaded, files_at(default_store(loaded, ".zarr") if store is None else store), settings)
+
+
+def as_experiment(experiment: Experiment | Location) -> Experiment:
     if not isinstance(experiment, Experiment | str | Path):
         raise InputError(f"{experiment!r:.60} is not an experiment. Wrap a function in mc.Experiment(…).")
-    loaded = experiment if isinstance(experiment, Experiment) else Experiment.from_file(experiment)
-    if store is None:
-        if loaded.file is None:
-            raise InputError('Say where the results go, as in mc.run(experiment, "sweep.zarr").')
-        store = Path("results", f"{loaded.file.stem}.zarr")
-    return resolve(loaded, files_at(store), settings)
+    return experiment if isinstance(experiment, Experiment) else Experiment.from_file(experiment)
+
+
+def default_store(experiment: Experiment, ending: str) -> Path:
+    if experiment.file is None:
+        raise InputError('Say where the results go, as in mc.run(experiment, "sweep.zarr").')
+    return Path("results", experiment.file.stem + ending)
 
 
 def stored(store: Location, study: Any = None, **options: Any) -> Sweep:

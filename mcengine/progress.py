@@ -1,6 +1,7 @@
 """Showing a run's events: a bar in a terminal or a notebook, and plain lines elsewhere."""
 
 import contextlib
+import html
 import sys
 import time
 from collections.abc import Iterator
@@ -14,10 +15,12 @@ _LINE_SECONDS = (2.0, 60.0)
 @contextlib.contextmanager
 def display(wanted: bool | None) -> Iterator[Listener]:
     """With None, show progress only where someone is watching."""
-    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    if not (is_watched if wanted is None else wanted):
+    is_notebook = "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+    if not (is_notebook or sys.stderr.isatty() if wanted is None else wanted):
         yield lambda _: None
-    elif is_watched:
+    elif is_notebook:
+        yield _NotebookBar()
+    elif sys.stderr.isatty():
         with _bar() as listener:
             yield listener
     else:
@@ -57,6 +60,27 @@ class _Lines:
             shortest, longest = _LINE_SECONDS
             self._due = now + min(max((now - self._began) / 5, shortest), longest)
             print(f"{100 * event.finished // event.total:3}%  {text}", file=sys.stderr, flush=True)
+
+
+class _NotebookBar:
+    """One output that is updated in place. It needs no widgets, and so also shows in a saved notebook."""
+
+    def __init__(self) -> None:
+        self._clock, self._due = _Clock(), 0.0
+        self._output = sys.modules["IPython"].display.DisplayHandle()
+        self._show = self._output.display
+
+    def __call__(self, event: Progress | Message) -> None:
+        text = event.text if isinstance(event, Message) else self._clock.describe(event)
+        is_final = isinstance(event, Message) or event.finished == event.total
+        if is_final or time.monotonic() >= self._due:
+            bar = (
+                ""
+                if isinstance(event, Message)
+                else f"<progress value='{event.finished}' max='{event.total}'></progress> "
+            )
+            self._show({"text/html": bar + html.escape(text), "text/plain": text}, raw=True)
+            self._show, self._due = self._output.update, time.monotonic() + 0.25
 
 
 @contextlib.contextmanager

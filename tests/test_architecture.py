@@ -24,7 +24,7 @@ def test_imports_run_one_way(package):
         for node in nodes
         if isinstance(node, ast.ImportFrom) and node.module.startswith("mcengine.")
     }
-    assert imported & {*MAY_IMPORT, "cli", "api"} <= MAY_IMPORT[package] | {package}
+    assert imported & {*MAY_IMPORT, "cli", "api", "sizing"} <= MAY_IMPORT[package] | {package}
 
 
 def test_the_command_line_starts_without_the_heavy_libraries():

@@ -1,4 +1,4 @@
-"""Means over the replications, with their Monte Carlo errors."""
+"""Means over the replications with their Monte Carlo errors, and the paper's summary rows."""
 
 import warnings
 from collections.abc import Sequence
@@ -6,28 +6,67 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from mcengine.analysis.selection import DONE, FAILED, PENDING, finished
+from mcengine.analysis.influence import Family, reduce
+from mcengine.analysis.selection import DONE, FAILED, PENDING, finished, variables_of
+from mcengine.errors import InputError
+from mcengine.validation import Floats
+
+SUMMARIES = ["mean", "sd", "median", "q0.25", "q0.75", "iqr", "lower_whisker", "upper_whisker"]
 
 
 def means(ds: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
-    """For each variable: its mean, `<name>_mcse`, and `<name>_used`, the number of values behind them.
-
-    `n_done`, `n_failed` and `n_pending` count each cell's replications. The result is computed, by chunks.
-    """
-    result = {
-        f"n_{word}": (ds.status == code).sum("replication")
-        for word, code in (("done", DONE), ("failed", FAILED), ("pending", PENDING))
-    }
+    """For each variable, lazily: its mean, `<name>_mcse`, and `<name>_used`, the number of values behind them."""
+    result = counts(ds)
     for name in names:
-        values = finished(ds, name)
-        if "replication" not in values.dims:
-            result[name] = values
-            continue
-        used = values.count("replication")
-        result[name] = values.mean("replication", keep_attrs=True)
-        result[f"{name}_mcse"] = np.sqrt(values.var("replication") / (used - 1).where(used > 1))
-        result[f"{name}_used"] = used
-    return computed(xr.Dataset(result))
+        if "replication" in ds[name].dims:
+            family = Family(lambda x, status: [where_done(x, status)], {name: lambda x, n: x}, count=f"{name}_used")
+            result.update(reduce({"x": ds[name], "status": status_of(ds)}, [family]))
+            result[name].attrs = ds[name].attrs
+        else:
+            result[name] = ds[name]
+    return result
+
+
+def summarise(ds: xr.Dataset | xr.DataArray) -> xr.Dataset:
+    """Each variable's mean, sd, median, quartiles, IQR and whiskers, along a new dimension `summary`.
+
+    The whiskers are the most extreme values within 1.5 IQR of the quartiles. It is lazy, but takes each
+    cell's replications into memory at once.
+    """
+    ds = ds if isinstance(ds, xr.Dataset) else ds.to_dataset(name=ds.name or "value")
+    result = counts(ds)
+    for name in variables_of(ds):
+        if "replication" in (values := finished(ds, name)).dims:
+            if values.chunks:
+                values = values.copy(
+                    data=values.data.rechunk(
+                        [-1 if d == "replication" else "auto" for d in values.dims], block_size_limit=2**24
+                    )
+                )
+            core = {"input_core_dims": [["replication"]], "output_core_dims": [["summary"]]}
+            sizes = {"output_sizes": {"summary": len(SUMMARIES) + 1}}
+            rows = xr.apply_ufunc(
+                _summaries, values, **core, dask="parallelized", output_dtypes=[float], dask_gufunc_kwargs=sizes
+            )  # type: ignore[arg-type]
+            result[name], result[f"{name}_used"] = rows[..., :-1], rows[..., -1].astype(np.int64)
+    return result.assign_coords(summary=SUMMARIES)
+
+
+def counts(ds: xr.Dataset) -> xr.Dataset:
+    """`n_done`, `n_failed` and `n_pending` in each cell."""
+    if "replication" not in ds.dims:
+        raise InputError("These results have no dimension 'replication'. Rename the one that counts the repeats.")
+    status = status_of(ds).broadcast_like(ds.replication) if "status" not in ds else ds.status
+    codes = {"n_done": DONE, "n_failed": FAILED, "n_pending": PENDING}
+    return xr.Dataset({name: (status == code).sum("replication") for name, code in codes.items()})
+
+
+def status_of(ds: xr.Dataset) -> xr.DataArray:
+    return ds.status if "status" in ds else xr.DataArray(DONE)
+
+
+def where_done(values: Floats, status: Floats) -> Floats:
+    return values if (status == DONE).all() else np.where(status == DONE, values, np.nan)
 
 
 def computed(ds: xr.Dataset) -> xr.Dataset:
@@ -36,9 +75,29 @@ def computed(ds: xr.Dataset) -> xr.Dataset:
         return ds.compute(scheduler="threads")  # a cluster's workers may not see the store
 
 
-def shortfall(summary: xr.Dataset, names: Sequence[str]) -> str:
+def shortfall(summary: xr.Dataset) -> str:
     """One line on the replications that a summary rests on, and on those that it lacks."""
     done, failed, pending = (int(summary[f"n_{word}"].sum()) for word in ("done", "failed", "pending"))
-    gaps = {n: int((summary.n_done - summary[f"{n}_used"]).sum()) for n in names if f"{n}_used" in summary}
-    not_numbers = ", ".join(f"{count:,} of {name}" for name, count in gaps.items() if count) or "0"
-    return f"Replications: {done:,} done, {pending:,} pending, {failed:,} failed. NaN values: {not_numbers}."
+    used = {str(key).removesuffix("_used"): count for key, count in summary.items() if str(key).endswith("_used")}
+    gaps = {name: int((summary.n_done - count).sum()) for name, count in used.items()}
+    not_numbers = ", ".join(f"{n:,}" + f" of {name}" * (name != "n") for name, n in gaps.items() if n) or "0"
+    return f"Replications: {done:,} done, {pending:,} pending, {failed:,} failed. NaN or infinite: {not_numbers}."
+
+
+def _summaries(values: Floats) -> Floats:
+    ordered = np.sort(np.where(np.isfinite(values), values, np.nan), axis=-1)
+    is_used = ~np.isnan(ordered)
+    n = is_used.sum(axis=-1, keepdims=True)
+
+    def quantile(share: float) -> Floats:
+        place = share * np.maximum(n - 1, 0)
+        low, high = (np.take_along_axis(ordered, end(place).astype(int), -1) for end in (np.floor, np.ceil))
+        return low + (high - low) * (place % 1)
+
+    with np.errstate(all="ignore"):
+        mean = ordered.sum(axis=-1, where=is_used, keepdims=True) / n
+        sd = np.sqrt(((ordered - mean) ** 2).sum(axis=-1, where=is_used, keepdims=True) / np.maximum(n - 1, 0))
+    first, median, third = map(quantile, (0.25, 0.5, 0.75))
+    inside = np.where(np.abs(ordered - (first + third) / 2) <= 2 * (third - first) * (1 + 1e-12), ordered, np.nan)
+    whiskers = (extreme.reduce(inside, axis=-1, keepdims=True) for extreme in (np.fmin, np.fmax))
+    return np.concatenate([mean, sd, median, first, third, third - first, *whiskers, n], axis=-1)

@@ -1,9 +1,10 @@
-"""The Monte Carlo error by which `precision` stops a cell."""
+"""The Monte Carlo error by which `precision` stops a cell. Most runs need none of it, so xarray loads late."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mcengine.analysis.measures import MEASURES, possible
 from mcengine.errors import InputError, suggest
 from mcengine.validation import Floats
 
@@ -11,28 +12,41 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def check(rule: dict[str, Any], variables: list[str]) -> None:
-    if (name := rule["of"]) not in variables:
-        raise InputError(f"precision is of '{name}', which the study does not return. {suggest(name, variables)}")
+def check(rule: dict[str, Any], variables: list[str], constants: list[str]) -> None:
+    truth = rule.get("truth")
+    if isinstance(truth, str) and truth not in (*variables, *constants):
+        raise InputError(f"In precision, truth = '{truth}' is not known. {suggest(truth, constants)}")
+    choices = variables + possible(variables, truth is not None or "truth" in (*variables, *constants))
+    if (name := rule["of"]) not in choices:
+        hint = " A measure needs 'estimate', and most a truth: add truth = … to precision." * (name in MEASURES)
+        raise InputError(f"precision is of '{name}', which the study does not give.{hint} {suggest(name, choices)}")
 
 
 def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:
-    """Each cell's largest error of a mean, over its shared axes, and never too hopeful.
+    """Each cell's largest error over its shared axes, and never too hopeful.
 
     A run of equal values is not precision. So, as in Agresti and Coull's interval for a share, two imagined
     values join each end of the range. Where all values are equal they lie 1, or the value's size, away.
     """
-    import xarray as xr  # slow, and most runs need none of this
+    import xarray as xr
 
+    from mcengine.analysis.figures import figures
     from mcengine.analysis.means import computed
     from mcengine.analysis.selection import finished
 
-    values = finished(ds, rule["of"])
-    moments = ("count", "mean", "var", "min", "max")
-    count, mean, var, low, high = computed(xr.Dataset({m: getattr(values, m)("replication") for m in moments})).values()
-    reach = xr.where(high > low, (high - mean) ** 2 + (mean - low) ** 2, np.maximum(mean**2, 1))
-    error = np.sqrt((count * var + 2 * reach) / (count + 4) / count.clip(1)).fillna(np.inf)
+    name = rule["of"]
+    found = figures(ds, [name], rule.get("truth"))
+    count, mean = found[f"{name}_used" if name in ds else "n_used"], found[name]
+    variance = found.get(f"{name}_mcse", 0).fillna(0) ** 2 * count
+    if name in ds:
+        values = finished(ds, name)
+        low, high = computed(xr.Dataset({"low": values.min("replication"), "high": values.max("replication")})).values()
+        reach = xr.where(high > low, (high - mean) ** 2 + (mean - low) ** 2, np.maximum(mean**2, 1))
+    elif MEASURES[name].is_share:
+        reach = mean**2 + (1 - mean) ** 2
+    else:
+        reach = xr.where(variance > 0, 2 * variance, np.maximum(mean**2, 1))
+    error = np.sqrt((count * variance + 2 * reach) / (count + 4) / count.clip(1)).fillna(np.inf)
     # A shared value without any result, such as an estimator that does not apply, holds nothing up.
-    own = [dim for dim in error.dims if dim not in ds.status.dims]
-    worst = error.where(count > 0, -1).max(own)
+    worst = error.where(count > 0, -1).max([dim for dim in error.dims if dim not in ds.status.dims])
     return worst.where(worst >= 0, np.inf).transpose(*ds.status.dims[:-1]).values

@@ -35,15 +35,29 @@ def check_size(ds: xr.Dataset, names: Sequence[str]) -> None:
 
 
 def tables(
-    summary: xr.Dataset, names: Sequence[str], rows: Sequence[str] = (), columns: Sequence[str] = ()
+    summary: xr.Dataset,
+    names: Sequence[str],
+    rows: Sequence[str] = (),
+    columns: Sequence[str] = (),
+    as_one: bool = False,
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     """A caption and a table for each set of variables that have the same axes.
 
     Other axes than `rows` and `columns` become rows too, or join the caption if they have one value.
+    `as_one` gives a single table with every axis, in which a variable repeats along those that it lacks.
     """
     check_axes([*rows, *columns], summary)
     if len({*rows, *columns}) < len(rows) + len(columns):
         raise InputError("An axis is named twice among the rows and the columns. Name each once.")
+    if as_one:
+        summary = summary.assign(
+            {
+                k: summary[k].broadcast_like(summary[list(names)])
+                for k in summary
+                if k in names or str(k).removesuffix("_mcse") in names
+            }
+        )
+        rows = [*rows, *(axis for axis in axes_of(summary[list(names)]) if axis not in (*rows, *columns))]
     groups: dict[tuple[str, ...], list[str]] = {}
     for name in names:
         groups.setdefault(
@@ -62,7 +76,11 @@ def records(summary: xr.Dataset, names: Sequence[str]) -> list[dict[str, Any]]:
     """One dict for each variable at each point of its axes."""
     found = []
     for name in names:
-        fields = {"mean": name, "mcse": f"{name}_mcse", "used": f"{name}_used"}
+        fields = {
+            "value": name,
+            "mcse": f"{name}_mcse",
+            "used": f"{name}_used" if f"{name}_used" in summary else "n_used",
+        }
         fields |= {word: f"n_{word}" for word in ("done", "failed", "pending")}
         present = {field: summary[key] for field, key in fields.items() if key in summary}
         arrays = [

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mcengine.cli import inspecting, results, running
+from mcengine.cli import inspecting, results, running, sizing
 from mcengine.errors import InputError, SweepError
 
 app = typer.Typer(
@@ -22,6 +22,9 @@ for _command in (
     inspecting.status,
     results.show,
     results.plot,
+    results.report,
+    results.export,
+    sizing.size,
     inspecting.replay,
     inspecting.verify,
 ):

@@ -1,5 +1,6 @@
 """Arguments and output that several commands share."""
 
+import contextlib
 import json
 import math
 from pathlib import Path
@@ -11,6 +12,9 @@ from mcengine.errors import InputError
 
 Store = Annotated[str, typer.Argument(metavar="STORE", help="The store of a sweep.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Truth = Annotated[
+    str | None, typer.Option(metavar="VALUE", help="A number, or a parameter's name.  [default: the variable truth]")
+]
 Selection = Annotated[
     list[str] | None,
     typer.Option("--sel", "--select", metavar="AXIS=VALUES", help="Keep these values, as in n=100,300. Repeatable."),
@@ -34,6 +38,12 @@ def assignments(arguments: list[str] | None) -> dict[str, list[str]]:
                 values = found.setdefault(name.strip(), [])
             values.append((value if equals else part).strip())
     return found
+
+
+def number_or_name(text: str | None) -> float | str | None:
+    with contextlib.suppress(ValueError):
+        return None if text is None else float(text)
+    return text
 
 
 def print_json(data: Any) -> None:

@@ -1,72 +1,130 @@
 """The commands that present results."""
 
+import inspect
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mcengine.cli.common import AsJson, Selection, Store, assignments, beside, names, print_json
+from mcengine.cli.common import AsJson, Selection, Store, Truth, assignments, beside, names, number_or_name, print_json
 from mcengine.errors import InputError, suggest
 
 if TYPE_CHECKING:
     import xarray as xr
 
 _PICTURES = (".png", ".svg", ".pdf")
+_KINDS = ("curves", "heatmap", "lollipop", "zipper", "nested-loop", "tradeoff", "convergence")
+
+Variables = Annotated[
+    list[str] | None, typer.Option("--variable", "--var", metavar="NAMES", help="Variables.  [default: all]")
+]
 
 
 def show(
     store: Store,
-    variables: Annotated[
-        list[str] | None,
-        typer.Option("--variable", "--var", metavar="NAMES", help="Variables.  [default: all]"),
+    variables: Variables = None,
+    measures: Annotated[
+        list[str] | None, typer.Option("--measure", metavar="NAMES", help="Performance measures, or 'all'.")
     ] = None,
+    compare: Annotated[str | None, typer.Option(metavar="AXIS=REFERENCE", help="Compare with a reference.")] = None,
+    summary: Annotated[bool, typer.Option("--summary", help="Mean, sd, quartiles and whiskers.")] = False,
+    truth: Truth = None,
     rows: Annotated[list[str] | None, typer.Option(metavar="AXES", help="The first axes down the side.")] = None,
     columns: Annotated[
         list[str] | None, typer.Option("--columns", "--cols", metavar="AXES", help="Axes across the top.")
     ] = None,
     selection: Selection = None,
+    form: Annotated[str, typer.Option("--format", metavar="NAME", help="text, markdown, latex, csv or html.")] = "text",
     as_json: AsJson = False,
 ) -> None:
-    """Print a table of means with their Monte Carlo errors."""
+    """Print means or performance measures with their Monte Carlo errors."""
     from mcengine.analysis import tables
-    from mcengine.analysis.means import means, shortfall
-    from mcengine.analysis.selection import variables_of
+    from mcengine.analysis.formats import FORMATS
+    from mcengine.analysis.means import shortfall
 
+    if form not in FORMATS:
+        raise InputError(f"There is no format '{form}'. {suggest(form, FORMATS)}")
     ds = _selected(store, selection)
-    chosen = variables_of(ds, names(variables))
-    tables.check_size(ds, chosen)
-    summary = means(ds, chosen)
+    found, shown = _figures(
+        ds, names(variables), names(measures), assignments([compare] if compare else []), summary, number_or_name(truth)
+    )
     if as_json:
-        return print_json(tables.records(summary, chosen))
-    for caption, table in tables.tables(summary, chosen, names(rows), names(columns)):
-        print(f"{caption}\n" * bool(caption) + table.to_string() + "\n")
-    print(f"Mean ± Monte Carlo standard error. {shortfall(summary, chosen)}")
+        return print_json(tables.records(found, shown))
+    across = names(columns) or ["summary"] * (summary and "summary" not in names(rows))
+    for caption, table in tables.tables(found, shown, names(rows), across, as_one=form == "csv"):
+        print(FORMATS[form](table, caption) + "\n" * (form != "csv"))
+    meaning = "" if summary else "Figures ± their Monte Carlo standard errors. "
+    print(meaning + shortfall(found), file=sys.stdout if form in ("text", "markdown") else sys.stderr)
     return None
 
 
 def plot(
     store: Store,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "--out", "-o", help="A PNG, SVG or PDF.  [default: <store>.png]"),
+        Path | None, typer.Option("--output", "--out", "-o", help="A PNG, SVG or PDF.  [default: <store>.png]")
     ] = None,
-    variable: Annotated[
-        str | None, typer.Option("--variable", "--var", help="What to draw.  [default: RP and its bounds]")
+    kind: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(_KINDS)}.")] = "curves",
+    of: Annotated[
+        str | None, typer.Option("--variable", "--var", "--measure", metavar="NAME", help="What to draw.")
     ] = None,
-    x: Annotated[str | None, typer.Option("--x", metavar="AXIS", help="The axis along the bottom.")] = None,
+    x: Annotated[str | None, typer.Option("--x", metavar="AXIS", help="What goes along the bottom.")] = None,
+    y: Annotated[str | None, typer.Option("--y", metavar="AXIS", help="What goes down the side.")] = None,
     hue: Annotated[str | None, typer.Option(metavar="AXIS", help="The axis that gives the colours.")] = None,
+    truth: Truth = None,
     selection: Selection = None,
 ) -> None:
-    """Draw means against one axis, in a panel for each value of the others."""
-    from mcengine.analysis.curves import curves
+    """Draw results, with a panel for each value of the axes left over."""
+    from mcengine.analysis import plots
 
-    ds = _selected(store, selection)
-    output = output or beside(store, ".png")
+    ds, output = _selected(store, selection), output or beside(store, ".png")
     if output.suffix.lower() not in _PICTURES:
         raise InputError(f"{output} is not a kind of picture that can be written. {suggest(output.suffix, _PICTURES)}")
-    figure = curves(ds, variable, x, hue)
+    if kind.replace("_", "-") not in _KINDS:
+        raise InputError(f"There is no kind of plot '{kind}'. {suggest(kind, _KINDS)}")
+    draw = getattr(plots, kind.replace("-", "_"))
+    choices = {name: value for name, value in {"of": of, "x": x, "y": y, "hue": hue}.items() if value is not None}
+    for name in choices.keys() - inspect.signature(draw).parameters.keys():
+        raise InputError(f"The plot '{kind}' has no --{'var' if name == 'of' else name}. Leave that out.")
+    figure = draw(ds, truth=number_or_name(truth), **choices)
     output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(output, dpi=150)
+    print(f"Wrote {output}")
+
+
+def report(
+    store: Store,
+    output: Annotated[Path | None, typer.Option("--output", "--out", "-o", help="[default: <store>.html]")] = None,
+    truth: Truth = None,
+    selection: Selection = None,
+) -> None:
+    """Write one self-contained HTML page about a sweep."""
+    from mcengine.analysis import report as pages
+    from mcengine.sweep.store import summary
+    from mcengine.sweep.store.files import files_at
+    from mcengine.sweep.store.reader import Reader
+
+    ds, output = _selected(store, selection), output or beside(store, ".html")
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{output} is not the name of a page. End it in .html.")
+    page = pages.report(ds, beside(store, "").name, summary.problems(Reader(files_at(store))), number_or_name(truth))
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(page, encoding="utf-8")
+    print(f"Wrote {output}")
+
+
+def export(
+    store: Store,
+    output: Annotated[Path, typer.Argument(help="A .csv, .parquet or .nc file.", show_default=False)],
+    variables: Variables = None,
+    selection: Selection = None,
+) -> None:
+    """Write every replication as tidy CSV or Parquet, or as NetCDF."""
+    from mcengine.analysis import export as files
+    from mcengine.analysis.selection import variables_of
+
+    ds = _selected(store, selection)
+    files.export(ds[[*variables_of(ds, names(variables)), "status"]], output)
     print(f"Wrote {output}")
 
 
@@ -76,3 +134,35 @@ def _selected(store: str, selection: list[str] | None) -> "xr.Dataset":
     from mcengine.sweep.store.files import files_at
 
     return select(open_dataset(files_at(store)), assignments(selection))
+
+
+def _figures(
+    ds: "xr.Dataset",
+    variables: list[str],
+    measures: list[str],
+    reference: dict[str, list[str]],
+    is_summary: bool,
+    truth: Any,
+) -> tuple["xr.Dataset", list[str]]:
+    """The computed figures, and the names of those to show. With measures, `variables` names the estimate."""
+    from mcengine.analysis import comparison, means, performance, tables
+    from mcengine.analysis.selection import variables_of
+
+    chosen = variables_of(ds, variables)
+    if (measures or reference) and (is_summary or len(variables) > 1):
+        raise InputError("--measure and --compare go with at most one variable, and not with --summary.")
+    options: dict[str, Any] = {"measures": None if measures == ["all"] else measures or None}
+    options |= {"estimate": variables[0]} if variables else {}
+    if reference:
+        along, (value, *_) = next(iter(reference.items()))
+        found = comparison.compare(ds, along, value, truth, **options)
+    elif measures:
+        found = performance.performance(ds, truth, **options)
+    else:
+        found = means.summarise(ds[[*chosen, "status"]]) if is_summary else means.means(ds, chosen)
+    is_derived = bool(measures or reference)
+    shown = (
+        [str(name) for name in found if f"{name}_mcse" in found] if is_derived else [n for n in chosen if n in found]
+    )
+    tables.check_size(found, shown)
+    return means.computed(found), shown

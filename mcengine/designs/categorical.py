@@ -1,5 +1,6 @@
 """Trait designs whose answers fall into categories. Counts are sufficient, so no respondent is simulated."""
 
+import functools
 from abc import abstractmethod
 
 import numpy as np
@@ -40,8 +41,9 @@ class CategoricalDesign(TraitDesign):
         table = self.score_table(surveys.shape[2])
         means, variances, sizes = mean_scores(surveys, table)
         step, weights = np.abs(np.diff(table)).max(), self.weights(variances)
-        variance = np.einsum("sq,sq,sq->s", weights, weights, variances)
-        return np.einsum("sq,sq->s", weights, means), np.sqrt(never_zero(variance, step, sizes[:1].min()))
+        # Question by question: a NumPy reduction picks its order by the batch's shape, which moves the last bit.
+        estimate, variance = (functools.reduce(np.add, terms.T) for terms in (weights * means, weights**2 * variances))
+        return estimate, np.sqrt(never_zero(variance, step, sizes[:1].min()))
 
     def variance(self, population: Trait) -> float:
         variances = self._variances(population)[None]

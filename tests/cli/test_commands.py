@@ -8,7 +8,7 @@ import pytest
 from sweeps import COMMAND, cli, contents, write_experiment
 
 import mcengine as mc
-from mcengine.analysis.curves import curves
+from mcengine.analysis.plots import curves
 from mcengine.analysis.tables import rounded
 
 STORE = "results/experiment.zarr"
@@ -41,7 +41,7 @@ def test_show_against_numpy(starter):
     choice = ["--var", "rp", "--sel", "epsilon=0.15,0.3"]
     entries = json.loads(cli("show", STORE, *choice, "--json", cwd=starter).stdout)
     (entry,) = (e for e in entries if e["at"] == {"n": 300, "technique": "EH", "epsilon": 0.15})
-    assert (entry["mean"], entry["mcse"], entry["used"]) == pytest.approx((mean, mcse, 100))
+    assert (entry["value"], entry["mcse"], entry["used"]) == pytest.approx((mean, mcse, 100))
     lines = cli("show", STORE, *choice, "--rows", "epsilon", "--columns", "technique", cwd=starter).stdout.splitlines()
     assert lines[1].split() == ["technique", "GM", "EH"]
     assert lines[4].split()[0] == "300"

@@ -1,4 +1,5 @@
 import functools
+import runpy
 
 import numpy as np
 import pytest
@@ -53,14 +54,18 @@ def test_estimators_share_their_draws_and_one_that_does_not_apply_is_nan(tmp_pat
     assert (every.status == 1).all()
 
 
-def test_batches_do_not_move_a_fit(tmp_path):
-    sweep = estimation(
-        design="kowalczyk_wieczorkowski",
-        control="negative_binomial",
-        control_mean=2,
-        control_size=1,
-        estimator=["moment", "ml"],
-    )
+@pytest.mark.parametrize("study", ["estimation", "reproducibility"])
+def test_batches_move_no_bit_in_any_design(tmp_path, study):
+    designs = [design for design, _ in runpy.run_path(ROOT / "tests/designs/test_traits.py")["DESIGNS"]]
+    cases = {
+        str(i): {"design": d.name, "prevalence": 0.2} | d.model_dump(exclude_unset=True) for i, d in enumerate(designs)
+    }
+    cases["quantity"] = {"design": "diana_perri", "mu_s": 1, "var_s": 1, "mu_t": 1, "var_t": 0.1, "mu_x": 4, "var_x": 2}
+    cases["quantity"] |= {"dist_x": "lognormal"}
+    shared = {"estimator": ["moment", "ml", "ml_moment_size"]}
+    if study == "reproducibility":
+        shared = {"statistic": ["mean", "sd", "iqr"], "epsilon": 0.1, "n_b": 20, "n_o": 20}
+    sweep = experiment(study, 60, n=200, technique=cases, **shared)
     assert_same(mc.run(sweep, tmp_path / "a", batch_seconds=0), mc.run(sweep, tmp_path / "b"))
 
 

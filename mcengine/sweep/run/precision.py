@@ -16,7 +16,7 @@ from mcengine.validation import Floats
 class Judge(Protocol):
     """The statistics behind `precision`, which the engine does not know."""
 
-    def check(self, rule: dict[str, Any], variables: list[str]) -> None:
+    def check(self, rule: dict[str, Any], variables: list[str], constants: list[str]) -> None:
         """Refuse a rule that these variables cannot meet."""
 
     def errors(self, ds: Any, rule: dict[str, Any]) -> Floats:
@@ -27,7 +27,7 @@ def check_rules(record: Record, judge: Judge) -> None:
     variables = [name for name, variable in record.variables.items() if not variable.per_cell]
     for request in record.requests:
         if request.precision and variables:
-            judge.check(request.precision, variables)
+            judge.check(request.precision, variables, sorted({*record.variables, *record.grid.names()} - {*variables}))
 
 
 def checkpoints(at_least: int, cap: int) -> Iterator[int]:

@@ -22,6 +22,7 @@ class Precision(Settings):
 
     of: str
     mcse: Annotated[float, Field(gt=0)]
+    truth: float | str | None = None
     at_least: Annotated[float, Field(ge=2, le=MAX_REPLICATIONS, multiple_of=1)] = 100
 
 

@@ -1,0 +1,89 @@
+"""Every replication as tidy CSV or Parquet, or as NetCDF, a block at a time."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import dask.config
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+import xarray as xr
+
+from mcengine.analysis.formats import spreadsheet_text
+from mcengine.analysis.means import computed
+from mcengine.errors import InputError, suggest
+
+_NOT_WANTED = 3
+_VALUES_AT_ONCE = 2**22
+_SUFFIXES = (".csv", ".parquet", ".nc")
+
+
+def export(ds: xr.Dataset, path: str | Path) -> None:
+    """Write results in the format that the file's suffix names. The file appears whole or not at all."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise InputError(f"{path} is not a kind of file that can be written. {suggest(suffix, _SUFFIXES)}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.partial")
+    try:
+        if suffix == ".nc":
+            with dask.config.set(scheduler="threads"):
+                ds.to_netcdf(draft, engine="h5netcdf")
+        else:
+            _write_rows(ds, draft, is_csv=suffix == ".csv")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write_rows(ds: xr.Dataset, path: Path, is_csv: bool) -> None:
+    """A row for each replication at each point of the axes, without those that nobody wanted."""
+    with contextlib.ExitStack() as stack:
+        writer = None
+        for block in _blocks(ds):
+            table = _table(block, is_csv)
+            if writer is None:
+                kind = pyarrow.csv.CSVWriter if is_csv else pyarrow.parquet.ParquetWriter
+                writer = stack.enter_context(kind(str(path), table.schema))
+            writer.write_table(table)
+
+
+def _order(ds: xr.Dataset) -> list[Any]:
+    leading = ds.status.dims if "status" in ds else ()
+    return [*leading, *(dim for dim in ds.dims if dim not in leading)]
+
+
+def _blocks(ds: xr.Dataset) -> Iterator[xr.Dataset]:
+    dims, room, steps = _order(ds), max(_VALUES_AT_ONCE // len(ds.variables), 1), []
+    for dim in reversed(dims):
+        steps.insert(0, min(ds.sizes[dim], room))
+        room = max(room // ds.sizes[dim], 1)
+    for corner in itertools.product(*(range(0, ds.sizes[d], step) for d, step in zip(dims, steps, strict=True))):
+        yield computed(ds.isel({d: slice(at, at + step) for d, at, step in zip(dims, corner, steps, strict=True)}))
+
+
+def _table(block: xr.Dataset, is_csv: bool) -> Any:
+    sizes = {dim: block.sizes[dim] for dim in _order(block)}
+
+    def spread(variable: xr.Variable) -> Any:
+        return variable.set_dims(sizes).values.ravel()
+
+    kept = (
+        spread(block.status.variable) != _NOT_WANTED if "status" in block else np.full(math.prod(sizes.values()), True)
+    )
+    escape, columns = spreadsheet_text if is_csv else str, {}
+    for name in dict.fromkeys([*sizes, *block.coords, *block.data_vars]):
+        variable = block[name].variable
+        if variable.dtype.kind in "OUT":
+            texts = pa.array([escape(text) for text in variable.values.ravel().tolist()], pa.string())
+            places = xr.Variable(variable.dims, np.arange(variable.size).reshape(variable.shape))
+            columns[escape(name)] = texts.take(spread(places)[kept])
+        else:
+            columns[escape(name)] = pa.array(spread(variable)[kept], from_pandas=True)
+    return pa.table(columns)

@@ -1,0 +1,148 @@
+"""Measures and their Monte Carlo errors, in one pass over the replications.
+
+Every measure is a smooth function of the means of some features, so one rule gives every error: the spread of the
+influence function, which is the function's gradient times the features. Each chunk is reduced to the sums of the
+features' products, and those add up.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from mcengine.validation import Floats
+
+Formula: TypeAlias = Callable[..., Any]
+
+_STEP = 1e-30
+
+
+@dataclass(frozen=True)
+class Family:
+    """Measures that rest on the same replications: those in which none of `features` is NaN.
+
+    `features` maps a chunk of each input, by keyword, to a list of arrays. The first `spreads` of them also give a
+    variance. A formula takes the features' means and then those variances, with divisor N, and last N itself.
+    """
+
+    features: Callable[..., list[Floats]]
+    measures: Mapping[str, Formula]
+    spreads: int = 0
+    count: str | None = None
+    """The name under which to report N."""
+    are_shares: bool = False
+
+    def names(self) -> list[str]:
+        return [name + suffix for name in self.measures for suffix in ("", "_mcse")] + (
+            [self.count] if self.count else []
+        )
+
+
+def reduce(inputs: Mapping[str, xr.DataArray], families: Sequence[Family]) -> xr.Dataset:
+    """Lazy if any input is. Inputs broadcast against one another, and all but one may lack `replication`."""
+    arrays = [a if "replication" in a.dims else a.expand_dims("replication") for a in inputs.values()]
+    names, is_lazy = [name for family in families for name in family.names()], any(a.chunks for a in arrays)
+
+    def by_chunks(*chunked: Any) -> Any:
+        depth = max(array.ndim for array in chunked)
+        parts = [da.asarray(a, chunks="2MiB")[(None,) * (depth - a.ndim)] for a in chunked]
+        axes, meta = tuple(range(depth)), np.empty((0,) * depth)
+        sums = da.blockwise(
+            lambda *blocks: _summarise(families, dict(zip(inputs, blocks, strict=True))),
+            axes,
+            *(item for part in parts for item in (part, axes)),
+            meta=meta,
+        )
+        found = da.blockwise(
+            lambda blocks: _finish(families, blocks),
+            (*axes[:-1], depth),
+            sums,
+            axes,
+            new_axes={depth: len(names)},
+            concatenate=False,
+            meta=meta,
+        )
+        found = found.rechunk(dict.fromkeys(axes[:-1], "auto"), block_size_limit=2**25)  # fewer, cheaper tasks
+        return found if is_lazy else found.compute(scheduler="threads")
+
+    bare = [a.variable for a in xr.align(*arrays, exclude=["replication"])]
+    coordinates = xr.merge(
+        [a.isel(replication=0, drop=True).coords for a in arrays], compat="override", join="inner"
+    ).coords
+    found = xr.apply_ufunc(
+        by_chunks,
+        *bare,
+        input_core_dims=[["replication"]] * len(bare),
+        output_core_dims=[["measure"]],
+        exclude_dims={"replication"},
+        dask="allowed",
+    )
+    counts = {family.count for family in families}
+    return xr.Dataset(
+        {k: found[..., i].astype(np.int64 if k in counts else float) for i, k in enumerate(names)}, coordinates
+    )
+
+
+def _summarise(families: Sequence[Family], chunks: dict[str, Floats]) -> list[tuple[Floats, Floats]]:
+    """For each family, what was subtracted from each feature to keep digits, and the sums of products."""
+    summaries = []
+    with np.errstate(all="ignore"):
+        for family in families:
+            features = np.broadcast_arrays(*family.features(**chunks))
+            size, shape = len(features), features[0].shape
+            rows = np.empty((*shape[:-1], 1 + size + family.spreads, shape[-1]))
+            is_used = np.isfinite(features[0])
+            for feature in features[1:]:
+                is_used &= feature.dtype == bool or np.isfinite(feature)
+            first = is_used.argmax(axis=-1)[..., None]
+            shifts = np.nan_to_num(
+                np.concatenate([np.take_along_axis(f, first, -1) * 1.0 for f in features], axis=-1), posinf=0, neginf=0
+            )
+            rows[..., 0, :] = 1
+            for i, feature in enumerate(features):
+                np.subtract(feature, shifts[..., i, None], out=rows[..., 1 + i, :])
+            np.square(rows[..., 1 : 1 + family.spreads, :], out=rows[..., 1 + size :, :])
+            if not is_used.all():
+                np.copyto(rows, 0, where=~is_used[..., None, :])
+            summaries.append((shifts, np.vecdot(rows[..., :, None, :], rows[..., None, :, :])))
+    return summaries
+
+
+def _finish(families: Sequence[Family], blocks: list[list[tuple[Floats, Floats]]]) -> Floats:
+    found: list[Floats] = []
+    with np.errstate(all="ignore"):
+        for family, summaries in zip(families, zip(*blocks, strict=True), strict=True):
+            found += _measures(family, *_merged(*map(np.array, zip(*summaries, strict=True))))
+    return np.stack(np.broadcast_arrays(*found), axis=-1)
+
+
+def _merged(shifts: Floats, sums: Floats) -> tuple[Floats, Floats]:
+    """Move every chunk's sums to the overall means, and add them."""
+    size, width, counts = shifts.shape[-1], sums.shape[-1], sums[..., :1, 0]
+    origin = np.take_along_axis(shifts, np.broadcast_to(counts.argmax(axis=0), shifts.shape[1:])[None], 0)[0]
+    means = origin + ((shifts - origin) * counts + sums[..., 0, 1 : 1 + size]).sum(axis=0) / counts.sum(axis=0)
+    gaps, move = shifts - means, np.broadcast_to(np.eye(width), sums.shape).copy()
+    move[..., 1 : 1 + size, 0] = gaps
+    for i in range(width - 1 - size):
+        move[..., 1 + size + i, 0], move[..., 1 + size + i, 1 + i] = gaps[..., i] ** 2, 2 * gaps[..., i]
+    total = (move @ sums @ move.swapaxes(-1, -2)).sum(axis=0)
+    total[..., 0, 0] = counts.sum(axis=0)[..., 0]
+    return means, total
+
+
+def _measures(family: Family, means: Floats, sums: Floats) -> list[Floats]:
+    n, size = sums[..., 0, 0], means.shape[-1]
+    centred = sums[..., 0, 1:] / n[..., None]
+    covariance = sums[..., 1:, 1:] / n[..., None, None] - centred[..., :, None] * centred[..., None, :]
+    point = np.moveaxis(np.concatenate([means, np.maximum(centred[..., size:], 0)], axis=-1), -1, 0)
+    nudges = np.eye(len(point)).reshape(len(point), len(point), *[1] * n.ndim) * _STEP
+    found = []
+    for formula in family.measures.values():
+        # A tiny imaginary step gives a derivative without any subtraction.
+        gradient = np.stack([np.imag(formula(*(point + 1j * nudge), n)) / _STEP for nudge in nudges], axis=-1)
+        variance = np.maximum(np.einsum("...i,...ij,...j->...", gradient, covariance, gradient), 0)
+        found += [formula(*point, n), np.where(n > 1, np.sqrt(variance / (n - (not family.are_shares))), np.nan)]
+    return found + ([n] if family.count else [])

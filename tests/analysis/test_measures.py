@@ -1,0 +1,127 @@
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.cbook import boxplot_stats
+from montecarlo import assert_within_error
+from sweeps import experiment
+
+import mcengine as mc
+from mcengine.sweep.store.files import LocalFiles
+
+
+def studies(count, replications, seed=1):
+    """Many simulation studies of two rival estimators, one of them skewed and biased."""
+    x = np.random.default_rng(seed).gamma(1.5, 1 / 1.5, (count, replications, 6))
+    estimate = np.stack([x.mean(axis=2), 1.3 * np.median(x, axis=2)], axis=1)
+    se = np.stack([x.std(axis=2, ddof=1) / 6**0.5] * 2, axis=1)
+    dims = ("study", "rival", "replication")
+    return xr.Dataset({"estimate": (dims, estimate), "se": (dims, se)}, {"rival": ["mean", "median"]})
+
+
+def test_against_stata(shared, shared_rows):
+    data = pd.read_csv(shared / "data/MIsim.csv").rename(columns={"dataset": "replication"})
+    ds = data.set_index(["method", "replication"]).to_xarray()
+    found = mc.performance(ds, 0.5, estimate="b").merge(mc.compare(ds, "method", "CC", estimate="b"), compat="override")
+    for row in shared_rows("data/MIsim_expected_stata.csv"):
+        name, at = {"cover": "coverage"}.get(row["stat"], row["stat"]), found.sel({"method": [row["method"]]})
+        assert at[name].item() == pytest.approx(float(row["est"]), rel=1e-5, abs=1e-9)
+        assumes_normality = name in ("empse", "relerror", "relprec")
+        assert at[f"{name}_mcse"].item() == pytest.approx(
+            float(row["mcse"]), rel=0.1 if assumes_normality else 1e-5, abs=1e-6
+        )
+
+
+@pytest.mark.parametrize("paired", [None, False])
+def test_each_error_is_the_spread_over_repeated_studies(paired):
+    ds = studies(600, 1500)
+    if paired is False:
+        ds = xr.concat([ds.isel(rival=[0]), studies(600, 1500, seed=2).isel(rival=[1])], "rival")
+    found = (
+        mc.performance(ds, 1, null=0.5)
+        .merge(mc.compare(ds, "rival", "mean", 1, paired=paired), compat="override")
+        .sel(rival="median")
+    )
+    names = [name for name in found if f"{name}_mcse" in found and name != "ties"]
+    assert len(names) == (18 if paired is None else 15)
+    ratios = [float(found[name].std(ddof=1) / np.sqrt((found[f"{name}_mcse"] ** 2).mean())) for name in names]
+    assert_within_error(ratios, 1, 1 / np.sqrt(2 * 600))
+
+
+@settings(max_examples=12)
+@given(st.integers(1, 40), st.sampled_from([0, 1e7]), st.integers(0, 99))
+def test_chunks_gaps_and_offsets_against_plain_numpy(chunk, offset, seed):
+    ds = studies(2, 40, seed)
+    ds["status"] = ("study", "replication"), np.random.default_rng(seed).choice([0, 1, 1, 1, 2], (2, 40))
+    ds["estimate"] += offset
+    ds.estimate[0, 0, :3] = np.nan
+    found, b = mc.performance(ds.chunk(replication=chunk), 1).compute(), ds.estimate.where(ds.status == 1)
+    reach, n = 1.959963984540054 * ds.se, b.count("replication")
+    expected = {
+        "bias": (b - 1).mean("replication"),
+        "empse": b.std("replication", ddof=1),
+        "mse_mcse": ((b - 1) ** 2).std("replication", ddof=1) / np.sqrt(n),
+        "becoverage": (abs(b - b.mean("replication")) <= reach).sum("replication") / n,
+        "n_used": n,
+        "n_failed": (ds.status == 2).sum("replication"),
+    }
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, rtol=1e-6, err_msg=name)
+
+
+def test_coverage_from_limits_alone():
+    ds = xr.Dataset({"ci_lower": ("replication", [0, 0, 2, np.nan]), "ci_upper": ("replication", [1, 3, 3, 3])})
+    found = mc.performance(ds, 1)
+    assert (found.coverage, found.power, found.width, found.n_used) == pytest.approx((2 / 3, 1 / 3, 5 / 3, 3))
+    with pytest.raises(mc.InputError, match="needs a variable 'estimate'"):
+        mc.performance(ds, 1, measures=["bias"])
+    with pytest.raises(mc.InputError, match="needs the truth"):
+        mc.performance(ds, measures=["coverage"])
+
+
+def test_summaries_against_matplotlib():
+    ds = studies(2, 101)
+    ds.estimate[0, 0, 0] = np.nan
+    values = ds.estimate.values[0, 0, 1:]
+    box = boxplot_stats(values)[0]
+    expected = [box["mean"], values.std(ddof=1), *(box[key] for key in ("med", "q1", "q3", "iqr", "whislo", "whishi"))]
+    assert mc.summarise(ds.chunk(replication=9)).estimate[0, 0].values == pytest.approx(expected)
+
+
+def rivals(rng, n, fitter):
+    x = rng.normal(size=n)
+    return {"estimate": x.mean() if fitter == "mean" else np.median(x), "se": n**-0.5}
+
+
+def test_pairing_follows_the_experiment_and_results_stay_lazy(store):
+    ds = mc.run(experiment(rivals, 500, n=[1, 9], fitter=["mean", "median"], same_data="fitter"), store)
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("something was computed")):
+        paired, unpaired, _ = (
+            mc.compare(ds, "fitter", "mean", 0),
+            mc.compare(ds, "n", 1, 0),
+            (mc.performance(ds, 0), mc.summarise(ds)),
+        )
+    assert paired.ties.sel(fitter="median").values.tolist() == [1, 0]
+    assert paired.closeness.sel(fitter="median", n=1) == 0.5
+    assert "closeness" not in unpaired
+    with pytest.raises(mc.InputError, match="independent"):
+        mc.compare(ds, "n", 1, 0, measures=["closeness"])
+
+
+def test_one_cell_reads_only_its_chunks(store, monkeypatch):
+    ds = mc.run(experiment(mc.study(block=10**5)(lambda rng, size, a: rng.random(size)), 2 * 10**5, a=[3, 1, 2]), store)
+    keys, read = [], LocalFiles.read
+    monkeypatch.setattr(LocalFiles, "read", lambda files, key: keys.append(key) or read(files, key))
+    ds.value.sel(a=1).mean().compute()
+    assert sorted(keys) == ["value/c.1.0", "value/c.1.1"]
+
+
+def test_precision_of_a_measure(store):
+    sweep = experiment(rivals, 50_000, n=[4, 16], fitter="mean", precision={"of": "rmse", "mcse": 0.005, "truth": 0})
+    errors = mc.performance(mc.run(sweep, store), 0).rmse_mcse
+    assert ((errors > 0.005 / 1.25) & (errors <= 0.005)).all()
+    with pytest.raises(mc.InputError, match="add truth"):
+        mc.run(experiment(rivals, n=4, fitter="mean", precision={"of": "rmse", "mcse": 1}), store.with_name("other"))

@@ -1,0 +1,138 @@
+import io
+import itertools
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from clusters import needs
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from sweeps import ROOT, assert_same, cli, experiment
+
+import mcengine as mc
+from mcengine.analysis import export
+
+HOSTILE = ["<img src=x onerror=\"document.title='run'\">", "=1+1", "a|b_$&"]
+
+
+@mc.study(shared="shrink", per_cell=lambda n: {"truth": 1, "protection": 1 / n})
+def trial(rng, n, label, shrink):
+    if rng.random() < 0.02:
+        raise ValueError("<b>bold</b>")
+    return {"estimate": rng.normal(1, n**-0.5) * shrink, "se": n**-0.5}
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    store = tmp_path_factory.mktemp("outputs") / "sweep.zarr"
+    with pytest.warns(RuntimeWarning):
+        mc.run(
+            experiment(trial, 200, n=[4, 9, 25], label=HOSTILE, shrink=[1, 0.9], where="n < 25 or label != '=1+1'"),
+            store,
+        )
+    return store
+
+
+def test_tables_keep_labels_as_text(sweep):
+    def show(form, *options):
+        return cli("show", sweep, "--format", form, *options).stdout
+
+    table = pd.read_csv(io.StringIO(show("csv", "--measure", "bias,coverage")))
+    assert table.label.unique().tolist() == [HOSTILE[0], "'=1+1", HOSTILE[2]]
+    bias = mc.performance(mc.open(sweep)).bias.values.ravel()
+    assert (abs(table.bias - bias) <= table.bias_mcse / 5).sum() == np.isfinite(bias).sum() == 16
+    assert r"a\|b\_\$\&" in show("markdown", "--compare", "shrink=1", "--measure", "wins")
+    assert r"a$|$b\_\$\&" in show("latex", "--summary")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".nc"])
+def test_exports_hold_every_value(sweep, tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(export, "_VALUES_AT_ONCE", 4000)
+    ds, path = mc.open(sweep).load(), tmp_path / f"out{suffix}"
+    mc.export(mc.open(sweep), path)
+    if suffix == ".nc":
+        return assert_same(ds, xr.load_dataset(path))
+    table = pd.read_csv(path, float_precision="round_trip") if suffix == ".csv" else pd.read_parquet(path)
+    assert ("=1+1" in set(table.label)) == (suffix != ".csv")
+    assert len(table) == 8 * 200 * 2
+    back = (
+        table.assign(label=table.label.str.lstrip("'")).set_index(["n", "label", "replication", "shrink"]).to_xarray()
+    )
+    return np.testing.assert_array_equal(back.estimate.reindex_like(ds), ds.estimate)
+
+
+@pytest.mark.parametrize("kind", mc.plots.__all__)
+def test_pictures_have_no_overlapping_labels(sweep, kind):
+    ds = mc.open(sweep).assign_coords(label=["first", "a $econd", "the third"])
+    figure = getattr(mc.plots, kind)(ds.sel(shrink=[0.9]) if kind == "zipper" else ds)
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    figure.draw(renderer)
+    texts = [
+        *figure.legends,
+        *figure.texts,
+        *(t for p in figure.axes for t in (p.title, p.xaxis.label, p.yaxis.label, *p.texts) if t.get_text()),
+    ]
+    boxes = [text.get_window_extent(renderer) for text in texts]
+    assert len(boxes) > 2
+    assert not any(first.overlaps(second) for first, second in itertools.combinations(boxes, 2))
+
+
+def test_a_curve_shows_the_measure(sweep):
+    ds = mc.open(sweep).sel(label="=1+1", shrink=0.9)
+    np.testing.assert_array_equal(
+        mc.plots.curves(ds, "bias").axes[0].lines[0].get_ydata().astype(float), mc.performance(ds).bias
+    )
+
+
+def test_a_report_of_a_sweep_without_results(tmp_path, store):
+    with pytest.raises(mc.SweepError):
+        mc.run(experiment(lambda rng: 1 / 0, 1000), store)
+    cli("report", store)
+    page = (tmp_path / "sweep.html").read_text()
+    assert "not finished" in page
+    assert "ZeroDivisionError" in page
+
+
+@pytest.mark.slow
+def test_the_report_in_a_browser(sweep, tmp_path):
+    needs("chromium")
+    cli("report", sweep, "-o", tmp_path / "report.html")
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync dump-dom"
+    options = (
+        [f"--{flag}" for flag in flags.split()]
+        + [f"--user-data-dir={tmp_path}/profile"]
+        + ["--no-sandbox"] * (os.geteuid() == 0)
+    )
+    page = subprocess.run(
+        ["chromium", *options, (tmp_path / "report.html").as_uri()], capture_output=True, text=True, timeout=120
+    ).stdout
+    assert "<title>sweep</title>" in page
+    assert "&lt;img src=x" in page
+    assert "&lt;b&gt;bold" in page
+    assert [source[:5] for source in re.findall(r"<img [^>]*src=\"?([^\" ]*)", page)] == ["data:"] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks(tmp_path, path):
+    import nbclient
+    import nbformat
+
+    shutil.copytree(ROOT / "experiments", tmp_path / "experiments")
+    (tmp_path / "notebooks").mkdir()
+    notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path / "notebooks")
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert not [output.text for output in outputs if output.output_type == "stream"]
+    assert any("image/png" in output.data for output in outputs)
+    bars = [
+        bar
+        for output in outputs
+        for bar in re.findall(r"<progress value='(\d+)' max='(\d+)'", output.data.get("text/html", ""))
+    ]
+    assert bars
+    assert all(done == total for done, total in bars)
