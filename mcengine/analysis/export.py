@@ -60,7 +60,7 @@ def _order(ds: xr.Dataset) -> list[Any]:
 
 
 def _blocks(ds: xr.Dataset) -> Iterator[xr.Dataset]:
-    dims, room, steps = _order(ds), max(_VALUES_AT_ONCE // len(ds.variables), 1), []
+    dims, room, steps = _order(ds), max(_VALUES_AT_ONCE // len(ds.variables), 1), list[int]()
     for dim in reversed(dims):
         steps.insert(0, min(ds.sizes[dim], room))
         room = max(room // ds.sizes[dim], 1)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -43,11 +44,11 @@ def summarise(ds: xr.Dataset | xr.DataArray) -> xr.Dataset:
                         [-1 if d == "replication" else "auto" for d in values.dims], block_size_limit=2**24
                     )
                 )
-            core = {"input_core_dims": [["replication"]], "output_core_dims": [["summary"]]}
+            core: Any = {"input_core_dims": [["replication"]], "output_core_dims": [["summary"]]}
             sizes = {"output_sizes": {"summary": len(SUMMARIES) + 1}}
             rows = xr.apply_ufunc(
                 _summaries, values, **core, dask="parallelized", output_dtypes=[float], dask_gufunc_kwargs=sizes
-            )  # type: ignore[arg-type]
+            )
             result[name], result[f"{name}_used"] = rows[..., :-1], rows[..., -1].astype(np.int64)
     return result.assign_coords(summary=SUMMARIES)
 

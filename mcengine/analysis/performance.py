@@ -75,7 +75,7 @@ def performance(
         measure = MEASURES[name]
         ideal = _level(ds, level) if "coverage" in name else measure.ideal
         found[name].attrs = {"symbol": measure.label} | (
-            {"ideal": float(ideal)} if np.size(ideal) == 1 and ideal is not None else {}
+            {"ideal": float(ideal)} if ideal is not None and np.size(ideal) == 1 else {}
         )
     kept = [key for name in wanted for key in (name, f"{name}_mcse")]
     return found[[*kept, "n_used"]].assign(result)

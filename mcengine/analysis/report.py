@@ -131,7 +131,8 @@ def _pictures(ds: xr.Dataset, variables: list[str], measures: list[str], truth: 
             except InputError as error:
                 reason = str(error)
                 continue
-            yield f"<img alt='{html.escape(of or 'RP')}' src='data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}'>"
+            source = f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
+            yield f"<img alt='{html.escape(of or 'RP')}' src='{source}'>"
             break
         else:
             yield _paragraph(f"{of or 'RP'} is not drawn. {reason}")

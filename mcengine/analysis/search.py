@@ -50,7 +50,7 @@ class Search:
                 return (
                     self._answer(low, low, low, "met at the smallest size")
                     if below >= 0
-                    else self._answer(*[math.nan] * 3, "out of reach")
+                    else self._answer(math.nan, math.nan, math.nan, "out of reach")
                 )
             width = math.log(high / low)
             share = -below / (above - below) if math.isfinite(below) else 0.5

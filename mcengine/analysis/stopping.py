@@ -37,7 +37,7 @@ def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:
     name = rule["of"]
     found = figures(ds, [name], rule.get("truth"))
     count, mean = found[f"{name}_used" if name in ds else "n_used"], found[name]
-    variance = found.get(f"{name}_mcse", 0).fillna(0) ** 2 * count
+    variance = found[f"{name}_mcse"].fillna(0) ** 2 * count
     if name in ds:
         values = finished(ds, name)
         low, high = computed(xr.Dataset({"low": values.min("replication"), "high": values.max("replication")})).values()

@@ -29,9 +29,23 @@ def test_against_stata(shared, shared_rows):
     for row in shared_rows("data/MIsim_expected_stata.csv"):
         name, at = {"cover": "coverage"}.get(row["stat"], row["stat"]), found.sel({"method": [row["method"]]})
         assert at[name].item() == pytest.approx(float(row["est"]), rel=1e-5, abs=1e-9)
-        assumes_normality = name in ("empse", "relerror", "relprec")
-        assert at[f"{name}_mcse"].item() == pytest.approx(
-            float(row["mcse"]), rel=0.1 if assumes_normality else 1e-5, abs=1e-6
+        if name not in ("empse", "relerror", "relprec"):
+            assert at[f"{name}_mcse"].item() == pytest.approx(float(row["mcse"]), rel=1e-5, abs=1e-6)
+
+    # Stata's errors of the other three assume normality, so the jackknife stands in. It differs by terms of order 1/N.
+    def without_each(method, column):
+        values = ds[column].sel({"method": [method]}).values[0]
+        return np.array([np.delete(values, left_out) for left_out in range(1000)])
+
+    sd, reference = (without_each(method, "b").std(axis=1, ddof=1) for method in ("MI_T", "CC"))
+    model = np.sqrt((without_each("MI_T", "se") ** 2).mean(axis=1))
+    for name, values in {
+        "empse": sd,
+        "relerror": 100 * (model / sd - 1),
+        "relprec": 100 * (reference / sd) ** 2,
+    }.items():
+        assert found[f"{name}_mcse"].sel({"method": ["MI_T"]}).item() == pytest.approx(
+            values.std() * 999**0.5, rel=0.02
         )
 
 

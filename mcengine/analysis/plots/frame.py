@@ -101,13 +101,12 @@ class Frame:
                 f"A picture holds up to {MAX_PANELS} panels. Choose values of {' or '.join(facets)} with --sel."
             )
         self._width = min(data.sizes[facets[-1]], 4 if len(facets) == 1 else 8) if facets else 1
+        sharing = {"sharex": True, "sharey": True} | sharing
         height = math.ceil(count / self._width)
         self.figure = Figure(
             figsize=(max(size[0] * self._width, 6.4), max(size[1] * height + 1, 4)), layout="constrained"
         )
-        grid = self.figure.subplots(
-            height, self._width, squeeze=False, **{"sharex": True, "sharey": True} | sharing
-        ).ravel()
+        grid = self.figure.subplots(height, self._width, squeeze=False, **sharing).ravel()
         self.panels: list[Axes] = list(grid[:count])
         for spare in grid[count:]:
             spare.remove()

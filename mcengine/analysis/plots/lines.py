@@ -1,6 +1,7 @@
 """Pictures made of lines."""
 
 import math
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -96,8 +97,8 @@ def tradeoff(
         for panel, part in frame:
             for number, line in rivals(part, hue):
                 line = line.sortby(line[x]) if path else line
-                values = (np.ravel(v) for v in (line[x], line[of], half_widths(line, of)))
-                panel.errorbar(*values, **line_style(number, True))
+                along, values, reach = (np.ravel(v) for v in (line[x], line[of], half_widths(line, of)))
+                panel.errorbar(along, values, reach, **line_style(number, True))
         return frame.finish(symbol(data[x]), symbol(data[of]), hue, note=_BARS, markers=True)
 
 
@@ -129,7 +130,7 @@ def _bands(data: xr.Dataset, drawn: dict[str, str], x: str | None, hue: str | No
     with styled():
         frame = Frame(data, facets, sharex="col" if len(facets) > 1 else True)
         for panel, part in frame:
-            column = frame.data.sel({facets[-1]: part[facets[-1]]}) if len(facets) > 1 else frame.data
+            column = frame.data.sel({facets[-1]: part[facets[-1]].item()}) if len(facets) > 1 else frame.data
             for number, line in rivals(part.isel({x: _before_flat_tail(column, x, names)}), hue):
                 along, style = _positions(line[x]), line_style(number)
                 values = {role: line[name].broadcast_like(line[x]).values for role, name in drawn.items()}
@@ -153,7 +154,7 @@ def _before_flat_tail(data: xr.Dataset, x: str, names: list[str]) -> slice:
     return slice(np.flatnonzero(rising)[-1] + 3 if rising.any() else None)
 
 
-def _positions(values: xr.DataArray) -> list[object]:
+def _positions(values: xr.DataArray) -> list[Any]:
     is_line = is_numeric(values) and np.isfinite(values).all()
     return values.values.tolist() if is_line else [label(value) for value in values.values.tolist()]
 

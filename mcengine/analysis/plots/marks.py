@@ -50,7 +50,7 @@ def heatmap(
             for (row, column), value in np.ndenumerate(
                 values if values.shape[1] <= 5 and len(values) <= 12 else np.empty((0, 0))
             ):
-                is_dark = np.mean(image.to_rgba(value)[:3]) < 0.5
+                is_dark = np.mean(image.to_rgba(np.array([value]))[0, :3]) < 0.5
                 panel.text(
                     column,
                     row,
@@ -94,7 +94,7 @@ def zipper(ds: xr.Dataset, truth: Truth = None) -> Figure:
         frame = Frame(coverage, varying(coverage.coverage), sharex=False)
         inputs = computed(xr.Dataset(estimator_inputs(first, truth, None, {})))
         for panel, part in frame:
-            at = inputs.sel({axis: part[axis] for axis in frame.facets if axis in inputs.dims}).squeeze()
+            at = inputs.sel({axis: part[axis].item() for axis in frame.facets if axis in inputs.dims}).squeeze()
             lower, upper = (
                 np.ravel(end - at.truth.values) for end in limits(**{str(k): v.values for k, v in at.items()})
             )
@@ -103,7 +103,9 @@ def zipper(ds: xr.Dataset, truth: Truth = None) -> Figure:
             order = np.argsort(np.abs(lower + upper) / np.maximum(upper - lower, 1e-300))
             misses = (lower[order] > 0) | (upper[order] < 0)
             ranks = 100 * (np.arange(order.size) + 0.5) / max(order.size, 1)
-            panel.hlines(ranks, lower[order], upper[order], np.where(misses, COLOURS[1], COLOURS[5]), linewidth=0.6)
+            panel.hlines(
+                ranks, lower[order], upper[order], [COLOURS[1 if miss else 5] for miss in misses], linewidth=0.6
+            )
             panel.axvline(0, color="k", linewidth=0.8)
             reach = float(half_widths(part, "coverage"))
             panel.axhspan(
