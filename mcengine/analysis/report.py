@@ -33,7 +33,7 @@ h2 {{ margin-top: 2rem; border-bottom: 1px solid #ddd }}
 .table {{ overflow: auto; max-height: 32rem; margin: 1rem 0 }}
 table {{ border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 13px }}
 caption {{ text-align: left; color: #555; white-space: nowrap }}
-th, td {{ padding: .15rem .7rem; text-align: left; vertical-align: top; white-space: pre-wrap }}
+th, td {{ padding: .15rem .7rem; text-align: left; vertical-align: top; white-space: pre }}
 th {{ position: sticky; top: 0; background: #eee }} tr:nth-child(even) {{ background: #f7f7f7 }}
 img {{ display: block; max-width: 100%; margin: 1rem 0 }} progress {{ width: 20rem; max-width: 100% }}
 </style></head><body><h1>{title}</h1>

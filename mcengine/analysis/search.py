@@ -8,6 +8,8 @@ from typing import NamedTuple
 _Z_95 = 1.959964
 _FIRST_REPLICATIONS = 64
 _STRIDE = 3.0
+_MOST_GROWTH = 4.0
+_SPARE = 1.3  # the noise is itself an estimate
 
 
 class Answer(NamedTuple):
@@ -23,7 +25,7 @@ class Search:
     """`evaluate(size, replications)` gives the figure and its Monte Carlo error.
 
     Two sizes bracket the target. They close in until the line between them is straight for all that the noise can
-    tell. Then the replications are quadrupled, which halves the noise, and they close in again.
+    tell. Then the replications grow to what the tolerance needs, at most fourfold, and they close in again.
     """
 
     evaluate: Callable[[int, int], tuple[float, float]]
@@ -45,7 +47,7 @@ class Search:
             (below, below_se), (above, above_se) = self._excess(low), self._excess(high)
             if not below < 0 <= above:
                 excess, se = (below, below_se) if below >= 0 else (above, above_se)
-                if abs(excess) < 3 * se and self._refine():
+                if abs(excess) < 3 * se and self._refine(_MOST_GROWTH):
                     continue
                 return (
                     self._answer(low, low, low, "met at the smallest size")
@@ -60,11 +62,12 @@ class Search:
                 ends = [math.exp(centre + side * _Z_95 * noise) for side in (0, -1, 1)]
                 size, lower, upper = (min(max(math.ceil(end - 1e-9), self.smallest), self.largest) for end in ends)
                 is_precise = _Z_95 * noise <= self.tolerance or lower == upper
-                if is_precise or not self._refine():
+                growth = min(_SPARE * (_Z_95 * noise / self.tolerance) ** 2, _MOST_GROWTH)
+                if is_precise or not self._refine(growth):
                     return self._answer(
                         size, lower, upper, "found" if is_precise else "found, but needs more replications"
                     )
-                noise /= 2
+                noise /= math.sqrt(growth)
             last, reach = (low, high, self._replications), min(max(5 * noise, width / 8), math.log(_STRIDE))
 
     def _bracket(self, centre: float, reach: float) -> tuple[int, int]:
@@ -99,8 +102,9 @@ class Search:
         excess = (value - self.target) * (1 if self.rises else -1)
         return -math.inf if math.isnan(value) else excess, 0.0 if math.isnan(se) else se
 
-    def _refine(self) -> bool:
-        before, self._replications = self._replications, min(4 * self._replications, self.most_replications)
+    def _refine(self, growth: float) -> bool:
+        before = self._replications
+        self._replications = min(math.ceil(growth * before), self.most_replications)
         return self._replications > before
 
     def _answer(self, size: float, lower: float, upper: float, outcome: str) -> Answer:
