@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mcengine.api import open, problems, replay, resume, run, status, verify
     from mcengine.errors import InputError, Interrupted, SweepError
     from mcengine.sizing import solve
+    from mcengine.surveys.estimation import estimate
     from mcengine.sweep.function import study
     from mcengine.sweep.spec.experiment import Experiment
     from mcengine.sweep.study import REQUIRED, Cell, Rows, Study
@@ -28,6 +29,7 @@ __all__ = [
     "SweepError",
     "compare",
     "designs",
+    "estimate",
     "export",
     "npi",
     "open",
@@ -52,6 +54,7 @@ _HOMES = {
     "analysis.means": ("summarise",),
     "analysis.performance": ("performance",),
     "sizing": ("solve",),
+    "surveys.estimation": ("estimate",),
     "errors": ("InputError", "Interrupted", "SweepError"),
     "sweep.function": ("study",),
     "sweep.spec.experiment": ("Experiment",),

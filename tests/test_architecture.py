@@ -11,6 +11,7 @@ MAY_IMPORT = {
     "sweep": set(),
     "analysis": set(),
     "studies": {"npi", "designs", "sweep"},
+    "surveys": {"npi", "designs", "studies"},
 }
 
 

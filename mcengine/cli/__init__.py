@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mcengine.cli import inspecting, results, running, sizing
+from mcengine.cli import estimating, inspecting, results, running, sizing
 from mcengine.errors import InputError, SweepError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for _command in (
     results.report,
     results.export,
     sizing.size,
+    estimating.estimate,
     inspecting.replay,
     inspecting.verify,
 ):

@@ -1,0 +1,1 @@
+"""Real surveys: from a file or a DataFrame to estimates."""

@@ -1,0 +1,133 @@
+"""Finding the wanted columns in a survey file."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mcengine.errors import InputError, suggest
+
+_HEADER_WITHIN = 50
+_DELIMITERS = ";\t,|"  # a single column splits at none of them, and the first keeps its decimal commas
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum|mean|average)\s*:?\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The wanted columns under the names that were asked for. The index holds what a message calls each row."""
+
+    frame: pd.DataFrame
+    may_have_decimal_commas: bool = False
+
+
+def read(source: Any, wanted: Sequence[str], encoding: str, sheet: str | None) -> Table:
+    if isinstance(source, pd.DataFrame):
+        return Table(source.iloc[:, _places(list(source.columns), wanted)].set_axis(wanted, axis=1))
+    if not isinstance(source, str | Path):
+        raise InputError(f"Give a DataFrame or the path of a file, not a {type(source).__name__}.")
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    if (suffix := path.suffix.lower()) in (".xlsx", ".xlsm", ".xls"):
+        return Table(_workbook(path, wanted, sheet))
+    if suffix in (".dta", ".sav", ".zsav"):
+        frame = _through_pandas(pd.read_stata if suffix == ".dta" else pd.read_spss, path)
+        return read(frame.set_axis(range(1, len(frame) + 1)), wanted, encoding, sheet)
+    try:
+        return _delimited(path.read_bytes().decode(encoding).removeprefix("\ufeff"), wanted)
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{path} is not {encoding} text ({error}). Save it as UTF-8, or give --encoding (cp1252, utf-16)."
+        ) from None
+    except csv.Error as error:
+        raise InputError(f"{path} cannot be read as CSV: {error}. Look for a stray quotation mark.") from None
+
+
+def _through_pandas(reader: Any, path: Path, **options: Any) -> Any:
+    try:
+        return reader(path, **options)
+    except Exception as error:  # each format's library has errors of its own
+        raise InputError(f"{path} cannot be read as a {path.suffix} file: {error}") from None
+
+
+def _workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.DataFrame:
+    book = _through_pandas(pd.read_excel, path, sheet_name=None, header=None, dtype=str, na_filter=False)
+    sheets = {name: frame.fillna("").to_numpy().tolist() for name, frame in book.items()}
+    if sheet is None:
+        matches = {name: _header(rows, wanted)[0] for name, rows in sheets.items()}
+        if len(whole := [name for name in sheets if matches[name] == len(wanted)]) > 1:
+            raise InputError(f"Several sheets have these columns: {', '.join(whole)}. Give the sheet to read.")
+        sheet = max(matches, key=matches.__getitem__)
+    if sheet not in sheets:
+        raise InputError(f"There is no sheet '{sheet}'. {suggest(sheet, sheets)}")
+    return _below_header(iter(sheets[sheet]), _header(sheets[sheet], wanted)[2], wanted)
+
+
+def _delimited(text: str, wanted: Sequence[str]) -> Table:
+    def rows(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+    lines = io.StringIO(text, newline="")
+    top = list(itertools.islice(lines, _HEADER_WITHIN))
+    headers = {delimiter: _header(rows(top, delimiter, False), wanted) for delimiter in _DELIMITERS}
+    delimiter = max(headers, key=lambda each: headers[each][:2])
+    frame = _below_header(rows(itertools.chain(top, lines), delimiter, True), headers[delimiter][2], wanted)
+    return Table(frame, delimiter == ";" and headers[delimiter][1] > 1)
+
+
+def _header(rows: Iterable[list[str]], wanted: Sequence[str]) -> tuple[int, int, int]:
+    """Of the row that names the most wanted columns: how many it names, its filled cells, and its place."""
+    found = [
+        (sum(_key(name) in map(_key, row) for name in wanted), sum(map(bool, row)), place)
+        for place, row in enumerate(itertools.islice(rows, _HEADER_WITHIN))
+    ]
+    return max(found, key=itemgetter(0, 1), default=(0, 0, 0))
+
+
+def _below_header(rows: Iterator[list[str]], place: int, wanted: Sequence[str]) -> pd.DataFrame:
+    header = next(itertools.islice(rows, place, None), [])
+    if not any(header):
+        raise InputError("The file is empty.")
+    pick, numbers, cells, last = itemgetter(*_places(header, wanted)), [], [], header
+    width = max(place for place, name in enumerate(header) if name.strip()) + 1
+    for number, row in enumerate(rows, place + 2):
+        is_blank = not "".join(row).strip()
+        if is_blank and (len(row) < width or not cells):  # a row of empty cells is a respondent who gave no answers
+            continue
+        if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
+            raise InputError(f"Row {number} has {len(row)} cells, but the header has {width}. Mend or delete it.")
+        numbers.append(number)
+        cells.append(pick(row))
+        if not is_blank:
+            last, end = row, len(cells)
+    if not cells:
+        raise InputError("The file has a header, but no answers below it.")
+    if _TOTAL.fullmatch(label := next(cell for cell in last if cell.strip())):
+        raise InputError(
+            f"Row {numbers[end - 1]} ('{label.strip()}') looks like a summary, not a respondent. Delete it."
+        )
+    return pd.DataFrame(cells[:end], numbers[:end], list(wanted), dtype=object)
+
+
+def _places(header: list[Any], wanted: Sequence[str]) -> list[int]:
+    places = []
+    for name in wanted:
+        same = [place for place, other in enumerate(header) if other == name]
+        same = same or [place for place, other in enumerate(header) if _key(other) == _key(name)]
+        if not same:
+            raise InputError(f"There is no column '{name}'. {suggest(name, (str(h).strip() for h in header))}")
+        if len(same) > 1:
+            raise InputError(f"Columns {same[0] + 1} and {same[1] + 1} are both called '{name}'. Rename one.")
+        places.append(same[0])
+    return places
+
+
+def _key(name: object) -> str:
+    return " ".join(str(name).split()).casefold()

@@ -1,0 +1,67 @@
+"""From a formula, written as in R, to a table of coefficients."""
+
+from typing import Any
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.errors import FormulaicError
+
+from mcengine.errors import InputError
+from mcengine.surveys.regression import first_redundant, regressions_for
+from mcengine.surveys.sample import Sample
+
+MAX_TERMS = 200
+
+
+class Formula:
+    def __init__(self, text: str, response: str) -> None:
+        left, _, right = text.rpartition("~")
+        if left.strip(" `").casefold() not in ("", response.casefold()) or "|" in right:
+            raise InputError(f"Write the formula as 'a + b' or '{response} ~ a + b', not '{text}'.")
+        try:
+            self._parsed = formulaic.Formula(right.replace("^", "**"), _ordering="none")
+            self.columns = sorted(map(str, self._parsed.required_variables))
+        except (FormulaicError, SyntaxError) as error:
+            raise InputError(f"The formula '{text}' is not valid: {str(error).splitlines()[0]}") from None
+
+    def regress(self, sample: Sample, covariates: pd.DataFrame, z: float) -> tuple[dict[str, Any], list[str]]:
+        """Each regression that suits the design, on the complete rows, and a note for each that fails."""
+        is_complete = covariates.notna().all(axis=1).to_numpy()
+        sample, (terms, x) = sample.part(is_complete), self._matrix(covariates[is_complete])
+        found: dict[str, Any] = {}
+        notes = []
+        for name, regression in regressions_for(sample).items():
+            try:
+                fit = regression(sample, x)
+            except InputError as error:
+                notes.append(f"There is no {name} regression: {error}.")
+                continue
+            found[name] = {"n_used": len(x)} | ({"log_likelihood": fit.log_likelihood} if fit.log_likelihood else {})
+            for part, estimates, errors in zip(("sensitive", "control"), fit.estimate, fit.se, strict=False):
+                found[name][part] = {
+                    term: {"estimate": b, "se": se, "ci_lower": b - z * se, "ci_upper": b + z * se}
+                    for term, b, se in zip(terms, estimates.tolist(), errors.tolist(), strict=True)
+                }
+        return found, notes
+
+    def _matrix(self, covariates: pd.DataFrame) -> tuple[list[str], Any]:
+        for name in covariates.select_dtypes("category"):
+            covariates = covariates.assign(**{name: covariates[name].cat.remove_unused_categories()})
+            if (levels := len(covariates[name].cat.categories)) > MAX_TERMS:
+                raise InputError(f"The covariate '{name}' has {levels:,} levels. The limit is {MAX_TERMS}.")
+        try:
+            with np.errstate(all="ignore"):
+                matrix = self._parsed.get_model_matrix(
+                    covariates.reset_index(drop=True), output="numpy", na_action="ignore", context={}
+                )
+        except (FormulaicError, ValueError, TypeError) as error:
+            raise InputError(f"The formula cannot be evaluated: {str(error).splitlines()[0]}") from None
+        terms, x = list(matrix.model_spec.column_names), np.asarray(matrix, float)
+        if not 0 < len(terms) <= (most := min(MAX_TERMS, len(x) - 1)):
+            raise InputError(f"The formula has {len(terms):,} terms. With these rows it can have from 1 to {most}.")
+        for row, term in np.argwhere(~np.isfinite(x))[:1]:
+            raise InputError(f"In row {covariates.index[row]}, the term {terms[term]} is not a finite number.")
+        if (term := first_redundant(np.linalg.qr(x).R)) is not None:
+            raise InputError(f"The term {terms[term]} follows from those before it. Leave it out.")
+        return terms, x
