@@ -55,10 +55,11 @@ def _p_value(shares: Floats, bridges: Floats, n: Floats, is_tested: Any) -> floa
     shares, size = shares[is_tested], int(is_tested.sum())
     if not (shares < 0).any():
         return 1.0
-    parts = bridges[:, is_tested][:, :, is_tested] / (n - 1)[:, None, None] + 1e-14 * np.eye(size)
+    parts = bridges[:, is_tested][:, :, is_tested] / n[:, None, None] + 1e-14 * np.eye(size)
     if size == 1:  # Welch's test
-        df = parts.sum() ** 2 / (parts.ravel() ** 2 / (n - 1)).sum()
-        return float(special.stdtr(df, shares[0] / math.sqrt(parts.sum())))
+        variances = parts.ravel() * n / (n - 1)
+        df = variances.sum() ** 2 / (variances**2 / (n - 1)).sum()
+        return float(special.stdtr(df, shares[0] / math.sqrt(variances.sum())))
     from scipy.stats import qmc  # slow to import, and seldom needed
 
     whiten = np.linalg.inv(np.linalg.cholesky(parts.sum(axis=0)))

@@ -95,7 +95,8 @@ def _below_header(rows: Iterator[list[str]], place: int, wanted: Sequence[str]) 
     header = next(itertools.islice(rows, place, None), [])
     if not any(header):
         raise InputError("The file is empty.")
-    pick, numbers, cells, last = itemgetter(*_places(header, wanted)), [], [], header
+    pick, numbers, last = itemgetter(*_places(header, wanted)), [], header
+    cells: list[Any] = []
     width = max(place for place, name in enumerate(header) if name.strip()) + 1
     for number, row in enumerate(rows, place + 2):
         is_blank = not "".join(row).strip()
