@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 STORE := results/compare_techniques.zarr
 
-.PHONY: demo test test-slow lint
+.PHONY: benchmarks demo test test-slow lint
 
 demo: $(VENV)/installed
 	$(BIN)/mcengine run experiments/compare_techniques.toml
@@ -17,6 +17,10 @@ test: $(VENV)/installed
 test-slow: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[test-slow]"
 	$(BIN)/python -m pytest -m slow -rs
+
+benchmarks: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --editable ".[benchmarks]"
+	for script in $(filter-out %/timing.py,$(wildcard benchmarks/*.py)); do $(BIN)/python $$script || exit; done
 
 lint: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[lint]"

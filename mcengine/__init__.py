@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from mcengine.api import open, problems, replay, resume, run, status, verify
     from mcengine.errors import InputError, Interrupted, SweepError
     from mcengine.sizing import solve
+    from mcengine.studies.estimation import Estimation
+    from mcengine.studies.reproducibility import Reproducibility
     from mcengine.surveys.estimation import estimate
     from mcengine.sweep.function import study
     from mcengine.sweep.spec.experiment import Experiment
@@ -21,9 +23,11 @@ if TYPE_CHECKING:
 __all__ = [
     "REQUIRED",
     "Cell",
+    "Estimation",
     "Experiment",
     "InputError",
     "Interrupted",
+    "Reproducibility",
     "Rows",
     "Study",
     "SweepError",
@@ -54,6 +58,8 @@ _HOMES = {
     "analysis.means": ("summarise",),
     "analysis.performance": ("performance",),
     "sizing": ("solve",),
+    "studies.estimation": ("Estimation",),
+    "studies.reproducibility": ("Reproducibility",),
     "surveys.estimation": ("estimate",),
     "errors": ("InputError", "Interrupted", "SweepError"),
     "sweep.function": ("study",),

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -10,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import event
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,6 +28,24 @@ def kernel(function: F, **options: bool) -> F:
     with contextlib.suppress(RuntimeError):  # raised where no folder is writable
         compiled.enable_caching()
     return compiled
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Tells someone at a terminal, once, why the first run waits."""
+
+    has_spoken = False
+
+    def on_start(self, started: Any) -> None:
+        is_ours = str(started.data["dispatcher"].py_func.__module__).startswith("mcengine.")
+        if is_ours and not self.has_spoken and sys.stderr.isatty():
+            self.has_spoken = True
+            print("Compiling for this machine. Later runs skip this.", file=sys.stderr, flush=True)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def lean_kernel(function: F) -> F:

@@ -1,4 +1,6 @@
 import ast
+import os
+import pty
 import subprocess
 import sys
 
@@ -43,3 +45,14 @@ def test_kernels_compile_once():
     for _ in range(2):
         misses = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert misses == "0\n"
+
+
+def test_compilation_is_announced_at_a_terminal_and_only_when_it_happens(tmp_path):
+    code = "import mcengine as mc; mc.designs.Warner(p=0.7).estimate([0, 1, 1])"
+    ours, theirs = pty.openpty()
+    for _ in range(2):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        subprocess.run([sys.executable, "-c", code], stderr=theirs, env=environment, check=True)
+    os.close(theirs)
+    with os.fdopen(ours, "rb", buffering=0) as terminal:
+        assert terminal.read(4096).count(b"Compiling") == 1

@@ -9,7 +9,7 @@ from mcengine.designs.item_count import ChaudhuriChristofides, ItemCount
 from mcengine.designs.laws import Distribution
 from mcengine.designs.model_choice import model_choice, overdispersion_test
 from mcengine.designs.open_count import KowalczykWieczorkowski, Tian
-from mcengine.designs.populations import Quantity, Trait
+from mcengine.designs.populations import Probability, Quantity, Trait
 from mcengine.designs.quantitative import QuantitativeDesign
 from mcengine.designs.scrambling import Additive, DianaPerri, EichhornHayre, Greenberg, OptionalMultiplicative
 from mcengine.designs.targets import solve
@@ -42,6 +42,7 @@ __all__ = [
     "ItemCount",
     "KowalczykWieczorkowski",
     "OptionalMultiplicative",
+    "Probability",
     "QuantitativeDesign",
     "Quantity",
     "Responses",

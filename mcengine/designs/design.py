@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias
 
@@ -63,7 +63,7 @@ class BadAnswer(InputError):
 
 
 class Design(Settings):
-    """A design's fields are its parameters. Giving a subclass a `name` makes it known to the studies."""
+    """A design's fields are its parameters. Grids call it by its `name`."""
 
     name: ClassVar[str]
     population: ClassVar[type[Settings]]
@@ -75,7 +75,7 @@ class Design(Settings):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if "name" in vars(cls):
+        if "name" in vars(cls) and cls.__module__.startswith("mcengine."):
             _DESIGNS[cls.name] = cls
 
     @classmethod
@@ -212,7 +212,9 @@ def defaults_of(model: type[Settings]) -> dict[str, Any]:
     return {name: UNSET if field.is_required() else field.default for name, field in model.model_fields.items()}
 
 
-def design_named(name: object) -> type[Design]:
-    if name not in _DESIGNS:
-        raise InputError(f"design = {name!r} is not known. {suggest(name, sorted(_DESIGNS))}")
-    return _DESIGNS[str(name)]
+def design_named(name: object, own: Iterable[type[Design]] = ()) -> type[Design]:
+    """A built-in design, or one of the user's own."""
+    known = _DESIGNS | {design.name: design for design in own}
+    if name not in known:
+        raise InputError(f"design = {name!r} is not known. {suggest(name, sorted(known))}")
+    return known[str(name)]

@@ -11,17 +11,15 @@ from mcengine.designs.design import ESTIMATORS
 from mcengine.errors import InputError, suggest
 from mcengine.proportions import normal_quantile
 from mcengine.streams import Streams
-from mcengine.studies.survey import ATTRIBUTES, Survey
-from mcengine.sweep.study import Cell, Outputs, Parameters, Rows, Shared, Study
+from mcengine.studies.survey import ATTRIBUTES, Survey, SurveyStudy
+from mcengine.sweep.study import Cell, Outputs, Parameters, Rows, Shared
 from mcengine.validation import MAX_SAMPLE_SIZE, whole_number
 
 _VARIABLES = ("estimate", "se", "ci_lower", "ci_upper")
 
 
-class Estimation(Study):
+class Estimation(SurveyStudy):
     version = "1"
-    libraries = ("numba", "scipy")
-    releases_gil = True
     shared = MappingProxyType({"estimator": "moment"})
     attributes = ATTRIBUTES | {
         "se": {"long_name": "standard error", "role": "se"},
@@ -30,12 +28,12 @@ class Estimation(Study):
     }
 
     def parameters(self, given: Parameters) -> Mapping[str, Any]:
-        return {**Survey.parameters(given), "level": 0.95}
+        return {**super().parameters(given), "level": 0.95}
 
     def cell(self, parameters: Parameters, shared: Shared) -> Cell:
         for name in set(shared["estimator"]) - set(ESTIMATORS):
             raise InputError(f"estimator = {name!r} is not known. {suggest(name, ESTIMATORS)}")
-        survey, n = Survey.of(parameters), whole_number("n", parameters["n"], 2, MAX_SAMPLE_SIZE)
+        survey, n = self.survey(parameters), whole_number("n", parameters["n"], 2, MAX_SAMPLE_SIZE)
         survey.design.group_sizes(n)
         return _EstimationCell(survey, n, shared["estimator"], normal_quantile(parameters.get("level", 0.95)))
 

@@ -10,23 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from mcengine.designs import QuantitativeDesign, YesNoDesign, design_named
+from mcengine.designs import QuantitativeDesign, YesNoDesign
 from mcengine.errors import InputError, suggest
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import bounds_of, future_size
 from mcengine.npi.tally import MAX_DRAWS, Thresholds
 from mcengine.streams import States, Streams
 from mcengine.studies.prediction import Predictor
-from mcengine.studies.survey import ATTRIBUTES, Survey
+from mcengine.studies.survey import ATTRIBUTES, Survey, SurveyStudy
 from mcengine.sweep.spec.values import Value
-from mcengine.sweep.study import REQUIRED, Cell, Outputs, Parameters, Rows, Shared, Study
+from mcengine.sweep.study import REQUIRED, Cell, Outputs, Parameters, Rows, Shared
 from mcengine.validation import MAX_SAMPLE_SIZE, Floats, Ints, whole_number
 
 
-class Reproducibility(Study):
+class Reproducibility(SurveyStudy):
     version = "1"
-    libraries = ("numba", "scipy")
-    releases_gil = True
     shared = MappingProxyType({"epsilon": REQUIRED, "statistic": "mean", "n_b": None, "n_o": None})
     attributes = ATTRIBUTES | {
         "epsilon": {"symbol": "ε", "long_name": "distance from the original estimate"},
@@ -37,13 +35,13 @@ class Reproducibility(Study):
     }
 
     def parameters(self, given: Parameters) -> Mapping[str, Any]:
-        taken = {**Survey.parameters(given), "m": given.get("n")}
-        design = design_named(given["design"])
+        taken = {**super().parameters(given), "m": given.get("n")}
+        design = self.design(given)
         taken |= {} if issubclass(design, YesNoDesign) else {"representative": "exact"}
         return taken | ({"support": "paper"} if issubclass(design, QuantitativeDesign) else {})
 
     def cell(self, parameters: Parameters, shared: Shared) -> Cell:
-        survey, n = Survey.of(parameters), whole_number("n", parameters["n"], 2, MAX_SAMPLE_SIZE)
+        survey, n = self.survey(parameters), whole_number("n", parameters["n"], 2, MAX_SAMPLE_SIZE)
         m, representative = future_size(parameters.get("m"), n), parameters.get("representative", "exact")
         if representative not in ("exact", "normal"):
             hint = suggest(representative, ["exact", "normal"])

@@ -1,18 +1,18 @@
 """What the built-in studies share: a design, a population, and the variables that describe the pair."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mcengine.designs import Draws, Trait, design_named, solve
+from mcengine.designs import Design, Draws, Trait, design_named, solve
 from mcengine.designs.design import defaults_of, is_unset
 from mcengine.errors import InputError, missing
 from mcengine.streams import Streams
 from mcengine.sweep.spec.values import Value, kind_of
-from mcengine.sweep.study import REQUIRED, Outputs, Parameters
+from mcengine.sweep.study import REQUIRED, Outputs, Parameters, Study
 
 ATTRIBUTES = {
     "truth": {"symbol": "θ", "long_name": "true value", "role": "truth"},
@@ -37,20 +37,6 @@ class Survey:
     population: Any
     solved: str | None = None
 
-    @staticmethod
-    def parameters(given: Parameters) -> Mapping[str, Any]:
-        if "design" not in given:
-            raise InputError(missing("design", given))
-        design = design_named(given["design"])
-        population = {k: REQUIRED if is_unset(v) else v for k, v in defaults_of(design.population).items()}
-        return {"design": REQUIRED, "n": REQUIRED, **design.takes(given), **population} | dict.fromkeys(_TARGETS)
-
-    @staticmethod
-    def of(parameters: Parameters) -> "Survey":
-        design = design_named(parameters["design"])
-        names = {"design", *_TARGETS, *design.model_fields, *design.population.model_fields}
-        return _survey(**{name: value for name, value in parameters.items() if name in names})
-
     @functools.cached_property
     def description(self) -> Outputs:
         privacy = _privacy_measure(self.population)
@@ -70,10 +56,37 @@ class Survey:
             yield rows, self.design.surveys(self.population, n, Draws(states[rows]))
 
 
+class SurveyStudy(Study):
+    """`designs` are the user's own, which the grid can then name beside the built-in ones."""
+
+    libraries = ("numba", "scipy")
+    releases_gil = True
+
+    def __init__(self, designs: Sequence[type[Design]] = ()) -> None:
+        for design in designs:
+            if not (isinstance(design, type) and issubclass(design, Design) and "name" in vars(design)):
+                raise InputError(f"{design!r:.60} is not valid in designs: give a subclass of Design with a name.")
+        self.designs = tuple(designs)
+
+    def design(self, given: Parameters) -> type[Design]:
+        if "design" not in given:
+            raise InputError(missing("design", given))
+        return design_named(given["design"], self.designs)
+
+    def parameters(self, given: Parameters) -> Mapping[str, Any]:
+        design = self.design(given)
+        population = {k: REQUIRED if is_unset(v) else v for k, v in defaults_of(design.population).items()}
+        return {"design": REQUIRED, "n": REQUIRED, **design.takes(given), **population} | dict.fromkeys(_TARGETS)
+
+    def survey(self, parameters: Parameters) -> Survey:
+        design = self.design(parameters)
+        names = {*_TARGETS, *design.model_fields, *design.population.model_fields}
+        return _survey(design, **{name: value for name, value in parameters.items() if name in names})
+
+
 @functools.lru_cache(maxsize=4096, typed=True)
-def _survey(design: str, **given: Value) -> Survey:
+def _survey(kind: type[Design], /, **given: Value) -> Survey:
     """Cells that differ only in size share one survey, and so solve for a target once."""
-    kind = design_named(design)
     population = kind.population(**{k: given.pop(k) for k in kind.population.model_fields if k in given})
     targets = {name: given.pop(name) for name in _TARGETS if name in given}
     if len(targets) > 1:
