@@ -30,7 +30,7 @@ class Analysis:
     epsilon: Thresholds | None
     formula: "Formula | None"
 
-    def of(self, sample: Sample, covariates: pd.DataFrame) -> dict[str, Any]:
+    def of(self, sample: Sample, covariates: pd.DataFrame, is_subgroup: bool = False) -> dict[str, Any]:
         estimates, notes = {}, []
         for name, fit in sample.fits(self.z).items():
             if math.isnan(fit.estimate[0]):
@@ -50,8 +50,13 @@ class Analysis:
         if self.epsilon is not None:
             found["reproducibility"] = _reproducibility(sample, self.epsilon)
         if self.formula is not None:
-            found["regressions"], failures = self.formula.regress(sample, covariates, self.z)
-            notes += failures
+            try:
+                found["regressions"], failures = self.formula.regress(sample, covariates, self.z)
+                notes += failures
+            except InputError as error:
+                if not is_subgroup:
+                    raise
+                notes.append(f"There is no regression. {error}")
         return found | {"diagnostics": diagnostics(sample), "notes": notes}
 
 

@@ -83,7 +83,7 @@ def estimate(
         for code, label in enumerate(labels.categories):
             belongs = labels.codes == code
             try:
-                part = analysis.of(sample.part(belongs[is_used]), covariates[belongs[is_used]])
+                part = analysis.of(sample.part(belongs[is_used]), covariates[belongs[is_used]], is_subgroup=True)
             except InputError as error:
                 part = {"notes": [str(error)]}
             found["subgroups"][label] = _counts(is_used[belongs]) | part

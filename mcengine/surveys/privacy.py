@@ -37,7 +37,7 @@ def _of_quantity(design: QuantitativeDesign, sample: Sample, mean: float) -> dic
     ((_, scores),) = sample.scored()
     seen = float(np.average((scores - mean) ** 2, weights=sample.weights)) * scores.size / (scores.size - 1)
     once, twice = (design.variance(Quantity(mu_x=mean, var_x=k * (seen or 1.0))) for k in (1, 2))
-    if not (var_x := seen * (1 + (seen - once) / (twice - once))) > 0:
+    if twice <= once or not (var_x := seen * (1 + (seen - once) / (twice - once))) > 0:
         raise InputError("the answers vary less than the design's own noise")
     population = Quantity(mu_x=mean, var_x=var_x)
     return {"protection": design.protection(population), "delta": design.privacy(population)}
@@ -53,6 +53,8 @@ def _controls(sample: Sample, prevalence: float) -> dict[str, float]:
             for weights in [None if sample.weights is None else sample.weights[rows]]
         )
         variance = design.shift**2 * max(2 * (first[1] + second[1]) - prevalence * (1 - prevalence), 1e-9)
+        if design.control != "normal" and second[0] <= first[0]:
+            raise InputError(f"a {design.control} control is positive, and the answers' mean is not")
         return {"control_mean": design.shift * (second[0] - first[0]), "control_var": variance}
     if not isinstance(design, CountDesign):
         return {}

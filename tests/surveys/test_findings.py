@@ -128,3 +128,20 @@ def test_bad_formulas(formula, message):
     frame = pd.DataFrame({"y": [0, 1, 1, 0, 1], "x": range(5), "typed": ["1", "2", "3", "4o", "5"]})
     with pytest.raises(mc.InputError, match=message):
         mc.estimate(frame, WARNER, response="y", formula=formula)
+
+
+def test_a_subgroup_that_the_formula_does_not_suit_keeps_its_estimates():
+    frame = pd.DataFrame({"y": [0, 1, 1, 0] * 10, "female": [0] * 20 + [1] * 20})
+    part = mc.estimate(frame, WARNER, response="y", by="female", formula="female")["subgroups"]["1"]
+    assert part["estimates"]["moment"]["estimate"] == pytest.approx(0.5)
+    assert "female follows from" in part["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "design", [d.Greenberg(p=0.7, mu_y=1, var_y=1), d.ContinuousItemCount(shift=1, control="gamma")]
+)
+def test_answers_that_the_design_cannot_explain_have_no_privacy_figure(design):
+    frame = pd.DataFrame({"y": [-1.0] * 4, "g": [1, 2] * 2, "w": [0.1, 0.7, 0.3, 0.9]})
+    found = mc.estimate(frame, design, response="y", weights="w", group="g" if design.group_codes else None)
+    assert "privacy" not in found
+    assert found["notes"][-1].startswith("Privacy is left out")

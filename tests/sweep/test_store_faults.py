@@ -188,6 +188,14 @@ def test_a_store_of_format_1_opens_whole_and_the_study_still_gives_its_numbers(t
     assert_same(mc.run(tmp_path / "more.toml", store).isel(replication=slice(3)), kept)
 
 
+def test_the_estimation_study_still_gives_the_numbers_of_its_version(tmp_path):
+    kept, now = (
+        mc.open(ROOT / "tests/stores/estimation.zarr"),
+        mc.run(ROOT / "tests/stores/estimation.toml", tmp_path / "now"),
+    )
+    xr.testing.assert_allclose(kept, now, rtol=1e-6)
+
+
 def test_a_newer_format_is_refused_by_name(store):
     mc.run(built_in(), store)
     root = json.loads((store / "zarr.json").read_text())
