@@ -71,7 +71,7 @@ def _blocks(ds: xr.Dataset) -> Iterator[xr.Dataset]:
 def _table(block: xr.Dataset, is_csv: bool) -> Any:
     sizes = {dim: block.sizes[dim] for dim in _order(block)}
 
-    def spread(variable: xr.Variable) -> Any:
+    def spread(variable: Any) -> Any:
         return variable.set_dims(sizes).values.ravel()
 
     kept = (

@@ -106,7 +106,7 @@ def _maximise(terms: Terms, equations: int, x: Floats, weights: Floats | None) -
     def at(*point: float) -> tuple[float, Floats, Floats, Floats]:
         value, first, second = terms(np.reshape(point, (equations, k)) @ basis)
         information = -np.block([[(basis * (shares * entry)) @ basis.T for entry in row] for row in second])
-        return -shares @ value, -((first * shares) @ basis.T).ravel(), information, first
+        return -float(shares @ value), -((first * shares) @ basis.T).ravel(), information, first
 
     point = optimize.minimize(
         lambda point: at(*point)[:2],
@@ -129,6 +129,4 @@ def _maximise(terms: Terms, equations: int, x: Floats, weights: Floats | None) -
         influence = inverse @ ((first * shares)[:, None] * basis).reshape(-1, n)
         covariance = influence @ influence.T * n / (n - 1)
     estimate, variance = back @ (point - inverse @ slope), np.diag(back @ covariance @ back.T)
-    return Regression(
-        estimate.reshape(-1, k), np.sqrt(variance).reshape(-1, k), -n * float(loss) if weights is None else None
-    )
+    return Regression(estimate.reshape(-1, k), np.sqrt(variance).reshape(-1, k), -n * loss if weights is None else None)

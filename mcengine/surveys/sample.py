@@ -68,5 +68,5 @@ class Sample:
 def _weighted_mean(values: Floats, weights: Floats) -> tuple[float, float]:
     """Hájek's mean, and its linearised variance."""
     shares = weights / weights.sum()
-    mean = shares @ values
+    mean = float(shares @ values)
     return mean, ((shares * (values - mean)) ** 2).sum() * values.size / (values.size - 1)

@@ -38,7 +38,7 @@ def _whole_if_possible(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(np.int64) if is_whole else values
 
 
-def _lazy(files: Files, layout: Layout, array: Array) -> xr.Variable:
+def _lazy(files: Files, layout: Layout, array: Array) -> Any:
     values = da.map_blocks(
         _ChunkSource(files, layout, array),
         chunks=da.core.normalize_chunks(tuple(map(min, array.chunks, array.shape)), array.shape),
