@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from datetime import timedelta
 
+from mcengine.audience import is_notebook, is_watching
 from mcengine.sweep.run.events import Listener, Message, Progress
 
 _LINE_SECONDS = (2.0, 60.0)
@@ -15,10 +16,9 @@ _LINE_SECONDS = (2.0, 60.0)
 @contextlib.contextmanager
 def display(wanted: bool | None) -> Iterator[Listener]:
     """With None, show progress only where someone is watching."""
-    is_notebook = "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
-    if not (is_notebook or sys.stderr.isatty() if wanted is None else wanted):
+    if not (is_watching() if wanted is None else wanted):
         yield lambda _: None
-    elif is_notebook:
+    elif is_notebook():
         yield _NotebookBar()
     elif sys.stderr.isatty():
         with _bar() as listener:

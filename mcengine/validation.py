@@ -1,4 +1,4 @@
-"""Checks of users' numbers and settings, all of which fail with an `InputError`."""
+"""Checks of users' numbers, all of which fail with an `InputError`."""
 
 import contextlib
 import math
@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mcengine.errors import InputError, suggest
 
@@ -16,31 +15,6 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 
 MAX_SAMPLE_SIZE = 10_000_000
-
-
-class Settings(BaseModel):
-    """Immutable named values, checked against their annotations."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
-
-    def __init__(self, /, **values: Any) -> None:
-        try:
-            super().__init__(**{k: v.item() if isinstance(v, np.generic) else v for k, v in values.items()})
-        except ValidationError as error:
-            # A misspelt name also leaves the right one missing, and is the better thing to report.
-            worst = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-            raise InputError(self._explain(worst)) from None
-
-    @classmethod
-    def _explain(cls, problem: Any) -> str:
-        if problem["type"] == "value_error":
-            return str(problem["ctx"]["error"])
-        name = problem["loc"][0]
-        if problem["type"] == "extra_forbidden":
-            return f"'{name}' is not known here. {suggest(name, cls.model_fields)}"
-        if problem["type"] == "missing":
-            return f"'{name}' is missing. Give it a value."
-        return f"{name} = {problem['input']!r} is not valid: {problem['msg'].replace('Input', 'it', 1)}."
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:

@@ -1,5 +1,7 @@
 """The command line: argument parsing and printing only. Commands import what they need when they run."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -33,6 +35,9 @@ for _command in (
 
 
 def main() -> None:
+    # Searching the libraries for garbage, as they load and again at the end, takes a third of a small job's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # not every terminal has ±
     try:
         app(prog_name="mcengine")

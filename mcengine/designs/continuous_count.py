@@ -5,8 +5,8 @@ import math
 from typing import Annotated, Any, Self
 
 import numpy as np
+import scipy
 from pydantic import Field, model_validator
-from scipy import special
 
 from mcengine.designs import likelihoods
 from mcengine.designs.design import UNSET, Allocation, Fit, Responses, defaults_of, plotting_positions
@@ -20,7 +20,7 @@ from mcengine.errors import InputError
 from mcengine.validation import Floats
 
 _FAMILIES = {"normal": likelihoods.NORMAL, "lognormal": likelihoods.LOGNORMAL, "gamma": likelihoods.GAMMA}
-_CUTS = special.ndtr(np.linspace(-6, 6, 1201))
+_PROBITS = np.linspace(-6, 6, 1201)
 
 
 class ContinuousItemCount(TraitDesign):
@@ -49,7 +49,7 @@ class ContinuousItemCount(TraitDesign):
 
     def questions(self) -> list[Question]:
         """With the answers in narrow classes."""
-        plain, found = self.law.quantile(_CUTS), []
+        plain, found = self.law.quantile(scipy.special.ndtr(_PROBITS)), []
         for group, shift in enumerate((-self.shift, self.shift)):
             cuts = np.sort(np.concatenate([plain, plain + shift]))
             without, carrier = (

@@ -14,8 +14,9 @@ from pydantic import Field
 from mcengine.designs.draws import Draws
 from mcengine.errors import InputError, suggest
 from mcengine.proportions import normal_quantile
+from mcengine.settings import Settings
 from mcengine.streams import Seed, seeded_states
-from mcengine.validation import MAX_SAMPLE_SIZE, Floats, Settings, finite_sample, whole_number
+from mcengine.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, whole_number
 
 ESTIMATORS = ("moment", "restricted", "ml", "ml_moment_size")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy import special
+import scipy
 
 from mcengine.designs.draws import Draws
 from mcengine.errors import InputError
@@ -36,17 +36,17 @@ class Distribution:
 
     def cdf(self, x: Floats) -> Floats:
         if self.family == "normal":
-            return special.ndtr((x - self.mean) / math.sqrt(self.var))
+            return scipy.special.ndtr((x - self.mean) / math.sqrt(self.var))
         ratio = np.maximum(x / self.mean, 0)
         if self.family == "gamma":
-            return special.gammainc(self._shape, ratio * self._shape)
+            return scipy.special.gammainc(self._shape, ratio * self._shape)
         with np.errstate(divide="ignore"):
-            return special.ndtr(np.log(ratio) / self._log_sd + self._log_sd / 2)
+            return scipy.special.ndtr(np.log(ratio) / self._log_sd + self._log_sd / 2)
 
     def quantile(self, share: Floats) -> Floats:
         if self.family == "gamma":
-            return special.gammaincinv(self._shape, share) * (self.var / self.mean)
-        return self._from_normal(special.ndtri(share))
+            return scipy.special.gammaincinv(self._shape, share) * (self.var / self.mean)
+        return self._from_normal(scipy.special.ndtri(share))
 
     def tilts(self) -> list[tuple[float, "Distribution"]]:
         """Weights and laws whose weighted expectations of any g add up to the covariance of X and g(X)."""
@@ -87,6 +87,6 @@ def quadrature(law: Distribution, coarse: bool = False) -> tuple[Floats, Floats]
 def _tanh_sinh(density: int) -> tuple[Floats, Floats]:
     """Nodes and weights on (0, 1) that crowd towards both ends, where integrands here change fastest."""
     grid = np.linspace(-3, 3, 6 * density + 1)
-    nodes = special.expit(np.pi * np.sinh(grid))
+    nodes = scipy.special.expit(np.pi * np.sinh(grid))
     weights = np.cosh(grid) * nodes * nodes[::-1]
     return nodes, weights / weights.sum()

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mcengine.compiled import inline, lean_kernel
+from mcengine.compiled import inline, routine
 from mcengine.validation import Floats
 
 Terms: TypeAlias = tuple[float, float, float, float, float, float, float, float, float, float]
@@ -20,7 +20,7 @@ MAX_COUNT = 10_000
 _RECIPROCALS = 1 / np.maximum(np.arange(MAX_COUNT + 2), 1)
 
 
-@lean_kernel
+@routine
 def count_terms(
     data: Floats,
     masks: Floats,
@@ -105,7 +105,7 @@ def _log_ratio(x: float, log1p_x: float) -> tuple[float, float, float]:
     return ratio, first, (-1 / (1 + x) ** 2 - 2 * first) / x
 
 
-@lean_kernel
+@routine
 def continuous_terms(family: int, data: Floats, shifts: Floats, pi: float, a: float, b: float) -> Terms:
     """Answers X + shift·Z, with a shift for each sample, in rows that are padded with NaN.
 

@@ -5,8 +5,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from mcengine.designs.design import Design
 from mcengine.designs.open_count import NEGATIVE_BINOMIAL, POISSON, Tian, count_law
@@ -36,7 +36,7 @@ def overdispersion_test(counts: ArrayLike) -> Overdispersion:
     """Fisher's test of a Poisson against a larger variance: (n − 1)·s²/mean is chi-squared."""
     sample = finite_sample("counts", counts)
     ratio = float(sample.var(ddof=1) / sample.mean()) if sample.any() else 1.0
-    return Overdispersion(ratio, float(special.chdtrc(sample.size - 1, (sample.size - 1) * ratio)))
+    return Overdispersion(ratio, float(scipy.special.chdtrc(sample.size - 1, (sample.size - 1) * ratio)))
 
 
 def model_choice(
@@ -51,7 +51,7 @@ def model_choice(
         raise InputError("Model choice is for the designs 'tian' and 'kowalczyk_wieczorkowski'.")
     responses = design.checked(answers, group, direct)
     survey, names = design.as_survey(responses), ("control", "control2")[: len(design.controls())]
-    factorials = float((survey * special.gammaln(np.arange(survey.shape[2]) + 1)).sum())
+    factorials = float((survey * scipy.special.gammaln(np.arange(survey.shape[2]) + 1)).sum())
     candidates = []
     for families in itertools.product((POISSON, NEGATIVE_BINOMIAL), repeat=len(names)):
         model = design.model_copy(update=dict(zip(names, families, strict=True)) | {"fit_control": None})
@@ -60,7 +60,7 @@ def model_choice(
         size = 1 + len(families) + families.count(NEGATIVE_BINOMIAL)
         chi_squared, classes = _pearson(survey[0], prevalence, found.parameters[0])
         df = classes - len(survey[0]) - size
-        p_value = float(special.chdtrc(df, chi_squared)) if df > 0 else math.nan
+        p_value = float(scipy.special.chdtrc(df, chi_squared)) if df > 0 else math.nan
         aic, bic = (penalty * size - 2 * value for penalty in (2, math.log(responses.answers.size)))
         candidates.append(Candidate(families, prevalence, value, aic, bic, chi_squared, df, p_value))
     return sorted(candidates, key=lambda candidate: (math.isnan(candidate.aic), candidate.aic))

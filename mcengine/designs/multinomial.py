@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from mcengine.compiled import State, inline, kernel, load_state, next_uniform
+from mcengine.bits import State, load_state, next_uniform, save_state
+from mcengine.compiled import inline, kernel, routine
 from mcengine.streams import States
 from mcengine.validation import Floats, Ints
 
@@ -36,7 +37,7 @@ def _split(states: States, sizes: Ints, hazards: Floats, out: Floats) -> None:
                     count, state = _by_rejection(left, lesser[sample, k], log_odds[sample, k], state)
                 out[row, sample, k] = count = left - count if hazards[sample, k] > 0.5 else count
                 left, k = left - count, k + 1
-        states[row, 0], states[row, 1], states[row, 2], states[row, 3] = state
+        save_state(states[row], state)
 
 
 @inline
@@ -71,7 +72,7 @@ def _by_rejection(n: int, p: float, log_odds: float, state: State) -> tuple[int,
     return int(point), state
 
 
-@kernel
+@routine
 def _log_factorial(k: int) -> float:
     if k < _LOG_FACTORIALS.size:
         return _LOG_FACTORIALS[k]

@@ -5,7 +5,7 @@ from typing import Annotated, Self, TypeAlias
 from pydantic import Field, model_validator
 
 from mcengine.designs.laws import Distribution, Family
-from mcengine.validation import Settings
+from mcengine.settings import Settings
 
 Mean: TypeAlias = Annotated[float, Field(ge=-1e50, le=1e50)]
 Variance: TypeAlias = Annotated[float, Field(gt=0, le=1e100)]

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mcengine.compiled import inline, lean_kernel
+from mcengine.compiled import inline, lean_kernel, routine
 from mcengine.designs.design import Fit
 from mcengine.designs.likelihoods import COUNTS, Terms, continuous_terms, count_terms
 from mcengine.validation import Floats
@@ -131,7 +131,7 @@ def _copy(source: Floats, target: Floats) -> None:
             target[c, entry] = source[c, entry]
 
 
-@lean_kernel
+@routine
 def _dash(model: Model, survey: Floats, state: Floats, pi: float) -> Point:
     """Plain Newton steps on all parameters at once, which nearly always arrive. The value is NaN if not."""
     previous, distance = pi, np.inf
@@ -164,7 +164,7 @@ def _extent(family: int, samples: Floats) -> tuple[int, float]:
     return width, min(first, second)
 
 
-@lean_kernel
+@routine
 def _climb(model: Model, survey: Floats, state: Floats, point: Point, low: float, high: float) -> Point:
     """From `point` to a maximum between `low` and `high`. Its value is NaN if none is reached."""
     has_tried_low = has_tried_high = False
@@ -188,7 +188,7 @@ def _climb(model: Model, survey: Floats, state: Floats, point: Point, low: float
     return point[0], np.nan, 0.0, 0.0
 
 
-@lean_kernel
+@routine
 def _scan(
     model: Model,
     survey: Floats,
@@ -214,7 +214,7 @@ def _scan(
     return best
 
 
-@lean_kernel
+@routine
 def _limit(model: Model, survey: Floats, state: Floats, best: Point, end: float, z: float, se: float) -> float:
     """Where the signed root of the likelihood ratio reaches z, going from the maximum towards `end`."""
     pi, near, far = best[0], best[0], min(max(end, _EDGE), 1 - _EDGE)
@@ -238,7 +238,7 @@ def _limit(model: Model, survey: Floats, state: Floats, best: Point, end: float,
     return end if min(far, 1 - far) < 1e-9 else far
 
 
-@lean_kernel
+@routine
 def _profile(
     model: Model, survey: Floats, state: Floats, previous: float, pi: float, tolerance: float, has_value: bool
 ) -> Point:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
+import scipy
 
 from mcengine.validation import Floats
 
@@ -23,7 +23,7 @@ def quantiles(cdf: Callable[[Floats], Floats], mean: float, sd: float, shares: F
 
     probit = functools.partial(_probit, cdf)
     levels = np.maximum.accumulate(probit(table))
-    pieces = np.split(special.ndtri(shares), range(_PIECE, shares.size, _PIECE))
+    pieces = np.split(scipy.special.ndtri(shares), range(_PIECE, shares.size, _PIECE))
     return np.concatenate([_solve(probit, table, levels, targets, sd) for targets in pieces])
 
 
@@ -43,7 +43,7 @@ def rough_quantiles(cdf: Callable[[Floats], Floats], mean: float, sd: float, pro
 
 
 def _probit(cdf: Callable[[Floats], Floats], z: Floats) -> Floats:
-    return special.ndtri(np.clip(cdf(z), 1e-12, 1 - 1e-12))
+    return scipy.special.ndtri(np.clip(cdf(z), 1e-12, 1 - 1e-12))
 
 
 def _solve(probit: Callable[[Floats], Floats], table: Floats, levels: Floats, targets: Floats, sd: float) -> Floats:

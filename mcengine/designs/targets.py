@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from mcengine.designs.design import UNSET, Design
 from mcengine.errors import InputError
@@ -19,8 +19,6 @@ def solve(design: type[Design], population: Any, measure: str, target: float, **
 
     `measure` is "protection", "privacy" or "exposure". Of several solutions, that of least variance is taken.
     """
-    from scipy.optimize import brentq  # slow to import
-
     name = free_parameter(design, given)
     errors: list[InputError] = []
 
@@ -41,7 +39,7 @@ def solve(design: type[Design], population: Any, measure: str, target: float, **
         values = sorted(misses)
         roots = [value for value in values if abs(misses[value]) < 1e-12 * max(target, 1e-300)]
         roots += [
-            brentq(miss, a, b, xtol=1e-300, rtol=1e-10)
+            scipy.optimize.brentq(miss, a, b, xtol=1e-300, rtol=1e-10)
             for a, b in itertools.pairwise(values)
             if misses[a] * misses[b] < 0
         ]
@@ -79,7 +77,7 @@ def _candidates(design: type[Design], name: str) -> list[float]:
     }
     positive = 10.0 ** np.concatenate([np.arange(-12, -3, 3), np.arange(-3, 4, 0.5), np.arange(4, 25, 4)])
     if limits.get("le", limits.get("lt")) == 1:
-        return [0.0, *special.expit(np.sinh(np.linspace(-3.3, 3.3, 33))).tolist(), 1.0]
+        return [0.0, *scipy.special.expit(np.sinh(np.linspace(-3.3, 3.3, 33))).tolist(), 1.0]
     return (
         positive.tolist()
         if limits.get("ge", limits.get("gt", -1)) >= 0

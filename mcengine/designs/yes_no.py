@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from pydantic import model_validator
-from scipy import special
 
 from mcengine.designs.categorical import CategoricalDesign
 from mcengine.designs.design import Fit
@@ -156,7 +156,7 @@ class TwoDeck(OneQuestionDesign):
         without, change = question.without[:, None], (question.carrier - question.without)[:, None]
 
         def log_likelihood(prevalence: Floats) -> Floats:
-            return special.xlogy(counts, without + change * prevalence).sum(axis=0)
+            return scipy.special.xlogy(counts, without + change * prevalence).sum(axis=0)
 
         zero, one = np.zeros(len(surveys)), np.ones(len(surveys))
         best = _last_true(lambda x: (counts * change / (without + change * x + 1e-300)).sum(axis=0) > 0, zero, one, 44)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mcengine.compiled import kernel, lean_kernel
+from mcengine.compiled import kernel, routine
 from mcengine.npi import lanes
 from mcengine.npi.lanes import LANES, aligned_zeros, load, store
 from mcengine.validation import Floats, Ints
@@ -127,7 +127,7 @@ def _integrals(
     return out
 
 
-@lean_kernel
+@routine
 def _integral(points: Complexes, one: float, circle: Complexes, first: int, width: int, work: Any) -> complex:
     z_re, z_im, re, im = work[0], work[1], work[2], work[3]
     padded = -(-width // LANES) * LANES

@@ -8,6 +8,7 @@ from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from mcengine.errors import InputError
@@ -161,8 +162,6 @@ def likelihood_ratio_test(
     rng: Seed = None,
 ) -> DecisionBounds:
     """Test between two values of a normal mean of known `sd`, or of an exponential mean. The statistic is the mean."""
-    from scipy import special  # slow to import
-
     sample, is_above = (
         finite_sample("y", y),
         finite_number("alternative", alternative) > finite_number("null", null),
@@ -176,7 +175,7 @@ def likelihood_ratio_test(
     if family == "normal":
         critical = NormalDist(null, sd / math.sqrt(sample.size)).inv_cdf(share)
     else:
-        critical, low = null * special.gammaincinv(sample.size, share) / sample.size, max(low, 0)
+        critical, low = null * scipy.special.gammaincinv(sample.size, share) / sample.size, max(low, 0)
     edges = edges_of(sample[None], (low, high))[0]
     region = (-math.inf, critical) if is_above else (critical, math.inf)
     return _by_orderings(

@@ -14,7 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from mcengine.compiled import inline, kernel, load_state, next_bits
+from mcengine.bits import load_state, next_bits, save_state
+from mcengine.compiled import inline, kernel
 from mcengine.streams import States
 
 LANES = 8
@@ -157,7 +158,7 @@ def widen(states: States) -> States:
         state = load_state(states[row])
         for word in range(4, streams.shape[1]):
             streams[row, word], state = next_bits(state)
-        streams[row, 0], streams[row, 1], streams[row, 2], streams[row, 3] = state
+        save_state(streams[row], state)
     return streams
 
 

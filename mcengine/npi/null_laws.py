@@ -5,6 +5,7 @@ from statistics import NormalDist
 from typing import Literal, TypeAlias
 
 import numpy as np
+import scipy
 
 from mcengine.errors import InputError, suggest
 from mcengine.validation import Floats
@@ -36,10 +37,13 @@ def accepted(chances: Floats, levels: tuple[float, float]) -> tuple[int, int]:
 
 
 def binomial(n: int, p: float) -> Floats:
-    from scipy import special  # slow to import
-
     k = np.arange(n + 1)
-    logs = special.xlogy(k, p) + special.xlog1py(n - k, -p) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
+    logs = (
+        scipy.special.xlogy(k, p)
+        + scipy.special.xlog1py(n - k, -p)
+        - scipy.special.gammaln(k + 1)
+        - scipy.special.gammaln(n - k + 1)
+    )
     return np.exp(logs - logs.max())
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mcengine.compiled import inline, kernel, next_bits
+from mcengine.bits import next_bits
+from mcengine.compiled import inline, kernel
 from mcengine.npi import lanes
 from mcengine.npi.lanes import LANES, aligned_zeros, load, load_pair, pair, store
 from mcengine.npi.support import Intervals

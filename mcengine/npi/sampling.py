@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from mcengine.compiled import State, count_ones, index_below, inline, kernel, load_state, next_bits
+from mcengine.bits import State, count_ones, index_below, load_state, next_bits, save_state
+from mcengine.compiled import inline, kernel
 from mcengine.npi import lanes
 from mcengine.npi.lanes import LANES, aligned_zeros, load, store
 from mcengine.npi.support import Intervals
@@ -70,7 +71,7 @@ def _draw(edges: Floats, m: int, streams: States, means: Floats, places: Any) ->
                 for k in range(m):
                     places[row, first + member, k] = intervals[k]
         lanes.save_lanes(streams[row], wide_state)
-        streams[row, 0], streams[row, 1], streams[row, 2], streams[row, 3] = state
+        save_state(streams[row], state)
 
 
 @inline

@@ -7,17 +7,17 @@ half line an exponential tail. Both follow the extremes as the sample grows.
 import math
 
 import numpy as np
+import scipy
 
-from mcengine.compiled import State, inline, kernel, load_state, next_uniform
+from mcengine.bits import State, load_state, next_uniform, save_state
+from mcengine.compiled import inline, kernel
 from mcengine.streams import States
 from mcengine.validation import Floats
 
 
 def draw_with_tails(edges: Floats, streams: States, values: Floats) -> None:
-    from scipy import special  # slow to import
-
     sizes = np.arange(edges.shape[1] - 2, edges.shape[1] - 2 + values.shape[2])
-    _draw(edges, streams, -special.ndtri(1 / (sizes + 1)), values)
+    _draw(edges, streams, -scipy.special.ndtri(1 / (sizes + 1)), values)
 
 
 @kernel
@@ -48,7 +48,7 @@ def _draw(edges: Floats, streams: States, cutoffs: Floats, values: Floats) -> No
                     value = start + excess if math.isinf(end) else end - excess
                 ends[chosen], starts[n + 1 + draw], ends[n + 1 + draw] = value, value, end
                 least, most, values[row, resample, draw] = min(least, value), max(most, value), value
-        streams[row, 0], streams[row, 1], streams[row, 2], streams[row, 3] = state
+        save_state(streams[row], state)
 
 
 @inline

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 from mcengine.designs import ItemCount, Tian, model_choice
 from mcengine.surveys.sample import Sample
@@ -59,11 +59,11 @@ def _p_value(shares: Floats, bridges: Floats, n: Floats, is_tested: Any) -> floa
     if size == 1:  # Welch's test
         variances = parts.ravel() * n / (n - 1)
         df = variances.sum() ** 2 / (variances**2 / (n - 1)).sum()
-        return float(special.stdtr(df, shares[0] / math.sqrt(variances.sum())))
-    from scipy.stats import qmc  # slow to import, and seldom needed
-
+        return float(scipy.special.stdtr(df, shares[0] / math.sqrt(variances.sum())))
     whiten = np.linalg.inv(np.linalg.cholesky(parts.sum(axis=0)))
-    distance = optimize.nnls(whiten, whiten @ shares, maxiter=100 * size)[1]
-    normals = special.ndtri(qmc.Sobol(size, rng=0).random_base2(13).clip(1e-12))
-    at_zero = np.array([size - np.count_nonzero(optimize.nnls(whiten, z, maxiter=100 * size)[0]) for z in normals])
-    return float(special.chdtrc(at_zero[at_zero > 0], distance**2).sum() / len(normals))
+    distance = scipy.optimize.nnls(whiten, whiten @ shares, maxiter=100 * size)[1]
+    normals = scipy.special.ndtri(scipy.stats.qmc.Sobol(size, rng=0).random_base2(13).clip(1e-12))
+    at_zero = np.array(
+        [size - np.count_nonzero(scipy.optimize.nnls(whiten, z, maxiter=100 * size)[0]) for z in normals]
+    )
+    return float(scipy.special.chdtrc(at_zero[at_zero > 0], distance**2).sum() / len(normals))

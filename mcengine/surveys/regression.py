@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 from mcengine.designs import ItemCount
 from mcengine.designs.yes_no import OneQuestionDesign
@@ -73,15 +73,15 @@ def imai(sample: Sample, x: Floats) -> Regression:
     assert isinstance(sample.design, ItemCount)
     items, count, treated = sample.design.items, sample.responses.answers, np.asarray(sample.responses.group)
     with np.errstate(divide="ignore"):
-        without, carrier = (np.log(special.comb(items, neutral)) for neutral in (count, count - treated))
+        without, carrier = (np.log(scipy.special.comb(items, neutral)) for neutral in (count, count - treated))
 
     def terms(linear: Floats) -> tuple[Floats, Floats, Floats]:
         trait, item = linear
         value, prior, posterior = _mixture(trait, without, carrier - treated * item)
-        chance, doubt = special.expit(item), posterior * (1 - posterior)
+        chance, doubt = scipy.special.expit(item), posterior * (1 - posterior)
         cross = -treated * doubt
         return (
-            value + count * item + items * special.log_expit(-item),
+            value + count * item + items * scipy.special.log_expit(-item),
             np.array([posterior - prior, count - treated * posterior - items * chance]),
             np.array([[doubt - prior * (1 - prior), cross], [cross, -cross - items * chance * (1 - chance)]]),
         )
@@ -91,8 +91,8 @@ def imai(sample: Sample, x: Floats) -> Regression:
 
 def _mixture(logit: Floats, without: Floats, carrier: Floats) -> tuple[Floats, Floats, Floats]:
     """From log-probabilities of an answer: that of the mixture, and P(trait) before and after the answer."""
-    value = np.logaddexp(without, carrier + logit) + special.log_expit(-logit)
-    return value, special.expit(logit), special.expit(logit + carrier - without)
+    value = np.logaddexp(without, carrier + logit) + scipy.special.log_expit(-logit)
+    return value, scipy.special.expit(logit), scipy.special.expit(logit + carrier - without)
 
 
 def _maximise(terms: Terms, equations: int, x: Floats, weights: Floats | None) -> Regression:
@@ -108,7 +108,7 @@ def _maximise(terms: Terms, equations: int, x: Floats, weights: Floats | None) -
         information = -np.block([[(basis * (shares * entry)) @ basis.T for entry in row] for row in second])
         return -float(shares @ value), -((first * shares) @ basis.T).ravel(), information, first
 
-    point = optimize.minimize(
+    point = scipy.optimize.minimize(
         lambda point: at(*point)[:2],
         np.zeros(equations * k),
         jac=True,

@@ -11,7 +11,7 @@ from montecarlo import FALSE_ALARM, assert_binomial, assert_same_shares
 from scipy import stats
 
 from mcengine import npi
-from mcengine.compiled import load_state, next_bits
+from mcengine.bits import load_state, next_bits
 from mcengine.errors import InputError
 from mcengine.npi import lanes, sampling
 

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field
 
 from mcengine.errors import InputError, suggest
+from mcengine.settings import Settings
 from mcengine.sweep.spec.grid import Grid
-from mcengine.validation import Settings, whole_number
+from mcengine.validation import whole_number
 
 MAX_REPLICATIONS = 2_000_000_000
 _REQUIRED_KEYS = ("study", "replications", "seed")

@@ -1,0 +1,12 @@
+"""Who is there to read a message."""
+
+import sys
+
+
+def is_notebook() -> bool:
+    return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+def is_watching() -> bool:
+    """The command line always reports, if only to a log. A library call does so only to a person."""
+    return "mcengine.cli" in sys.modules or is_notebook() or sys.stderr.isatty()
