@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mcengine.compiled import kernel, routine
+from mcengine.compiled import inline, kernel, routine
 from mcengine.npi import lanes
 from mcengine.npi.lanes import LANES, aligned_zeros, load, store
 from mcengine.validation import Floats, Ints
@@ -98,25 +98,27 @@ def _integrals(
 ) -> Complexes:
     nodes = (circle.shape[1] - LANES) // 2
     out = np.zeros((ks.size, 2 * harmonics + 1), np.complex128)
-    points, steps, work = np.empty(values.size, np.complex128), np.exp(1j * second), np.empty((4, nodes + LANES))
-    starts, strides = (
-        np.exp(-1j * harmonics * second),
-        np.empty((_STRIDES if ks.size > 256 else 2, values.size), np.complex128),
-    )
-    strides[0], strides[1] = 1, np.exp(1j * values)
-    for gap in range(2, len(strides)):
-        strides[gap] = strides[gap - 1] * strides[1]
+    rows = np.empty((3, values.size), np.complex128)
+    points, steps, starts = rows[0], rows[1], rows[2]
+    strides = np.ones((_STRIDES if ks.size > 256 else 2, values.size), np.complex128)
+    work = np.empty((4, nodes + LANES))
+    for i in range(values.size):  # loops compile in a third of the time that array expressions take
+        steps[i], starts[i], stride = _turn(second[i]), _turn(-harmonics * second[i]), _turn(values[i])
+        for gap in range(1, len(strides)):
+            strides[gap, i] = strides[gap - 1, i] * stride
     for f in range(ks.size):
         gap = ks[f] - (ks[f - 1] if f else 0)
         for i in range(values.size):  # a short step from the last harmonic spares a sine and a cosine
             if gap < len(strides):
                 starts[i] *= strides[gap, i]
             else:
-                angle = ks[f] * values[i] - harmonics * second[i]
-                starts[i] = complex(math.cos(angle), math.sin(angle))
+                starts[i] = _turn(ks[f] * values[i] - harmonics * second[i])
             points[i] = starts[i]
         for j in range(out.shape[1]):
-            mean = points.mean()
+            mean = 0j
+            for i in range(points.size):
+                mean += points[i]
+            mean /= points.size
             lowest_cosine = (1 - _NEGLIGIBLE / decay) / max(abs(mean), 1e-300)
             if lowest_cosine < 1:
                 half = math.acos(max(lowest_cosine, -1.0)) * nodes / (2 * math.pi)
@@ -125,6 +127,11 @@ def _integrals(
             for i in range(points.size if harmonics else 0):
                 points[i] *= steps[i]
     return out
+
+
+@inline
+def _turn(angle: float) -> complex:
+    return complex(math.cos(angle), math.sin(angle))
 
 
 @routine

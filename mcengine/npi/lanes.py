@@ -98,15 +98,25 @@ bits_as_float = _converter("bitcast", types.float64)
 
 
 @intrinsic
+def count_ones(_: Any, vector: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(arguments[0].type, [arguments[0].type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.ctpop.v{LANES}i64"), arguments)
+
+    return vector(vector), emit
+
+
+@intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes, always in the same order."""
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         value, width = arguments[0], vector.width
+        add = builder.fadd if vector.element == types.float64 else builder.add
         while width := width // 2:
             turned = [(position + width) % vector.width for position in range(vector.width)]
             order = ir.Constant(ir.VectorType(ir.IntType(32), vector.width), turned)
-            value = builder.fadd(value, builder.shuffle_vector(value, value, order))
+            value = add(value, builder.shuffle_vector(value, value, order))
         return builder.extract_element(value, ir.IntType(32)(0))
 
     return vector.element(vector), emit

@@ -1,6 +1,7 @@
 """Orderings drawn at random: n + m bits, of which the n ones stand for the data."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,19 +17,21 @@ GROUP = 32
 """Orderings are drawn in groups, so that the processor works on several at once."""
 
 _DENSITY_DIGITS = 8
+_PLACES_OF_ONES = np.argsort(
+    ~np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").reshape(256, 8), stable=True
+).astype(np.int32)
+"""For each byte, where its ones are. The rest of its row is of no use."""
+_RANKS = np.arange(LANES, dtype=np.int32)
 
 
-def _byte_table() -> Any:
-    """For each byte, the zeros below each of its ones, and then its count of zeros in every lane."""
-    table = np.zeros((256, 2, LANES), np.int32)
-    for byte in range(256):
-        ones = [bit for bit in range(8) if byte >> bit & 1]
-        table[byte, 0, : len(ones)] = [bit - rank for rank, bit in enumerate(ones)]
-        table[byte, 1] = 8 - len(ones)
-    return table.ravel()
+class _Recipe(NamedTuple):
+    """How to draw independent bits of which nearly n are ones."""
 
-
-_BYTES = _byte_table()
+    density: int
+    """Of the rarer kind, in 256ths."""
+    invert: np.uint64
+    leeway: int
+    """Bits that are further than this from n ones are cheaper to draw again than to correct."""
 
 
 def sample_orderings(intervals: Intervals, streams: States, count: int, keeps_places: bool) -> tuple[Floats, Any]:
@@ -39,110 +42,124 @@ def sample_orderings(intervals: Intervals, streams: States, count: int, keeps_pl
     """
     means = np.empty((2, len(streams), count))
     places = np.empty((len(streams), count, intervals.m if keeps_places else 0), np.int32)
-    _draw(intervals.edges[0], intervals.m, streams, means, places)
+    _draw(intervals.edges[0], intervals.m, _recipe(intervals.n, intervals.m), streams, means, places)
     return means, places
 
 
+def _recipe(n: int, m: int) -> _Recipe:
+    size, whole = n + m, 1 << _DENSITY_DIGITS
+    density = min(n, m) * whole // size
+    sd, bias = math.sqrt(size * density * (whole - density)) / whole, min(n, m) - size * density / whole
+    vectors = math.ceil(size / 64 / LANES) * (whole // math.gcd(density, whole) - 1).bit_length()
+    return _Recipe(density, np.uint64(2**64 - 1 if n > m else 0), math.ceil(bias) + int(math.sqrt(2 * sd * vectors)))
+
+
 @kernel
-def _draw(edges: Floats, m: int, streams: States, means: Floats, places: Any) -> None:
+def _draw(edges: Floats, m: int, recipe: _Recipe, streams: States, means: Floats, places: Any) -> None:
     n, share = edges.size - 2, 1 / m
     gaps_below, gaps_above = aligned_zeros(n, np.float64), aligned_zeros(n, np.float64)
     for j in range(n):
         gaps_below[j], gaps_above[j] = edges[j + 1] - edges[j], edges[j + 2] - edges[j + 1]
-    words = np.empty((GROUP, (n + m + 63) // 64), np.uint64)
-    before, next_before = aligned_zeros(n, np.int32), aligned_zeros(n, np.int32)
-    intervals = aligned_zeros(places.shape[2], np.int32)
+    width = -(-(n + m) // (64 * LANES)) * LANES
+    words, in_use, jobs = (
+        aligned_zeros(GROUP * width, np.uint64),
+        aligned_zeros(width, np.uint64),
+        aligned_zeros(GROUP, np.uint64),
+    )
+    for w in range((n + m + 63) // 64):
+        in_use[w] = ~np.uint64(0) >> np.uint64(max(64 * w + 64 - n - m, 0))
+    ones, next_ones = aligned_zeros(n, np.int32), aligned_zeros(n, np.int32)
+    zeros = aligned_zeros(places.shape[2] + 64, np.int32)
     for row in range(len(streams)):
         wide_state, state = lanes.load_lanes(streams[row]), load_state(streams[row])
         for first in range(0, means.shape[2], GROUP):
-            wide_state, state = draw_orderings(words, n, m, wide_state, state)
+            wide_state = _draw_bits(words, width, in_use, n, recipe, jobs, wide_state)
+            state = _correct_counts(words, width, n + m, jobs, state)
             count = min(GROUP, means.shape[2] - first)
-            _zeros_before_ones(words, 0, n + m, np.uint64(0), next_before)
+            _find_ones(words, 0, n + m, np.uint64(0), next_ones)
             for member in range(count):
-                # Reading counts straight after writing them stalls, so decoding runs one ahead.
-                before, next_before = next_before, before
+                # Reading places straight after writing them stalls, so decoding runs one ahead.
+                ones, next_ones = next_ones, ones
                 if member + 1 < count:
-                    _zeros_before_ones(words, member + 1, n + m, np.uint64(0), next_before)
-                below, above = _weighted_gaps(before, n, gaps_below, gaps_above)
+                    _find_ones(words, (member + 1) * width, n + m, np.uint64(0), next_ones)
+                below, above = _weighted_gaps(ones, n, gaps_below, gaps_above)
                 means[0, row, first + member] = edges[n] - below * share
                 means[1, row, first + member] = edges[n + 1] - above * share
             for member in range(count if places.size else 0):
-                _zeros_before_ones(words, member, n + m, ~np.uint64(0), intervals)
+                _find_ones(words, member * width, n + m, ~np.uint64(0), zeros)
                 for k in range(m):
-                    places[row, first + member, k] = intervals[k]
+                    places[row, first + member, k] = zeros[k] - k
         lanes.save_lanes(streams[row], wide_state)
         save_state(streams[row], state)
 
 
 @inline
-def draw_orderings(words: States, n: int, m: int, wide_state: Any, state: State) -> tuple[Any, State]:
-    """Give each row of `words` exactly n ones among its first n + m bits, uniformly.
-
-    Independent bits of about the right density come first. Bits of the surplus kind are then flipped
-    at random, which treats all positions alike and so is exactly uniform.
-    """
-    density = (min(n, m) << _DENSITY_DIGITS) // (n + m)
-    invert = ~np.uint64(0) if n > m else np.uint64(0)
-    lowest = count_ones(np.uint64((density - 1) & ~density & 255))
-    for first in range(0, words.size, LANES):
-        vector = load(words, first) & 0
-        for digit in range(lowest, _DENSITY_DIGITS):
-            bits, wide_state = next_bits(wide_state)
-            vector = vector | bits if density >> digit & 1 else vector & bits
-        store(words, first, vector ^ invert)
-    return wide_state, _correct_counts(words, n, n + m, state)
+def _draw_bits(words: States, width: int, in_use: States, n: int, recipe: _Recipe, jobs: States, state: Any) -> Any:
+    """Fill each row of `words`, and give it a job: the flips that it needs, the row, and the bit to keep."""
+    lowest, row = count_ones(np.uint64((recipe.density - 1) & ~recipe.density & 255)), 0
+    while row < GROUP:
+        ones = nothing = load(in_use, width)
+        for first in range(0, width, LANES):
+            vector = nothing
+            for digit in range(lowest, _DENSITY_DIGITS):
+                bits, state = next_bits(state)
+                vector = vector | bits if recipe.density >> digit & 1 else vector & bits
+            vector = (vector ^ recipe.invert) & load(in_use, first)
+            store(words, row * width + first, vector)
+            ones = ones + lanes.count_ones(vector)
+        surplus = np.int64(lanes.total(ones)) - n
+        jobs[np.uint64(row)] = abs(surplus) << 16 | row << 1 | (surplus < 0)
+        row += 1 if abs(surplus) <= recipe.leeway else 0
+    return state
 
 
 @inline
-def _correct_counts(words: States, ones: int, size: int, state: State) -> State:
-    """Rows take turns, and no branch depends on a flip. A job packs flips left, row and bit to keep."""
-    jobs = np.empty(GROUP, np.uint64)
-    waiting, last = np.uint64(0), words.shape[1] - 1
-    for row in range(GROUP):
-        words[row, last] &= ~np.uint64(0) >> np.uint64(-size % 64)
-        surplus = -ones
-        for w in range(last + 1):
-            surplus += count_ones(words[row, w])
-        jobs[waiting] = abs(surplus) << 16 | row << 1 | (surplus < 0)
-        waiting += np.uint64(surplus != 0)
-    one = np.uint64(1)
+def _correct_counts(words: States, width: int, size: int, jobs: States, state: State) -> State:
+    """Flip bits of the surplus kind at random. That treats all positions alike, and so is exactly uniform.
+
+    Rows take turns, and no branch depends on a flip.
+    """
+    waiting, one, one_flip = np.uint64(GROUP), np.uint64(1), np.uint64(1 << 16)
     while waiting:
         kept = np.uint64(0)
         for turn in range(waiting):
             job = jobs[turn]
             bits, state = next_bits(state)
             position = index_below(bits, size)
-            place, shift = (np.uint16(job) >> one, position >> np.uint64(6)), position & np.uint64(63)
-            flip = ((words[place] >> shift) ^ job) & one
+            place, shift = (
+                (np.uint16(job) >> one) * np.uint64(width) + (position >> np.uint64(6)),
+                position & np.uint64(63),
+            )
+            flip = ((words[place] >> shift) ^ job) & np.uint64(job >= one_flip)
             words[place] ^= flip << shift
-            job -= flip << np.uint64(16)
-            jobs[kept] = job
-            kept += np.uint64(job >= np.uint64(1 << 16))
+            jobs[kept] = job = job - flip * one_flip
+            kept += np.uint64(job >= one_flip)
         waiting = kept
     return state
 
 
 @inline
-def _zeros_before_ones(words: States, row: int, size: int, invert: np.uint64, before: Any) -> None:
-    """The futures below each data value or, inverted, the data below each future. A byte at a time."""
-    zeros, ones = load(_BYTES, 0), 0
-    for w in range(words.shape[1]):
-        word = words[row, w] ^ invert
-        for _ in range(min(8, (size + 7) // 8 - 8 * w)):
-            byte = word & np.uint64(255)
-            entry = np.int64(byte) * 2 * LANES
-            store(before, ones, zeros + load(_BYTES, entry))
-            zeros = zeros + load(_BYTES, entry + LANES)
-            ones += count_ones(byte)
-            word >>= np.uint64(8)
+def _find_ones(words: States, first: int, size: int, invert: np.uint64, places: Any) -> None:
+    """A byte at a time."""
+    found = 0
+    start = load(_RANKS, 0) & 0
+    for w in range(first, first + (size + 63) // 64):
+        word = words[np.uint64(w)] ^ invert
+        for shift in range(0, 64, 8):
+            byte = word >> np.uint64(shift) & np.uint64(255)
+            store(places, found, (start | shift) + load(_PLACES_OF_ONES, np.int64(byte) * LANES))
+            found += count_ones(byte)
+        start = start + 64
 
 
 @inline
-def _weighted_gaps(before: Any, n: int, gaps_below: Floats, gaps_above: Floats) -> tuple[float, float]:
+def _weighted_gaps(ones: Any, n: int, gaps_below: Floats, gaps_above: Floats) -> tuple[float, float]:
     """How far the sums of the futures' left and right ends fall short of those of the top interval."""
     below = above = load(gaps_below, n)  # the padding: zeros
+    ranks = load(_RANKS, 0)
     for j in range(0, n, LANES):
-        futures = lanes.to_float(load(before, j))
+        futures = lanes.to_float(load(ones, j) - ranks)
         below = below + futures * load(gaps_below, j)
         above = above + futures * load(gaps_above, j)
+        ranks = ranks + LANES
     return lanes.total(below), lanes.total(above)

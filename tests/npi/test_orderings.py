@@ -1,4 +1,5 @@
 import math
+from collections import Counter
 from fractions import Fraction
 
 import literal
@@ -11,9 +12,11 @@ from montecarlo import FALSE_ALARM, assert_binomial, assert_same_shares
 from scipy import stats
 
 from mcengine import npi
-from mcengine.bits import load_state, next_bits
+from mcengine.bits import next_bits
 from mcengine.errors import InputError
 from mcengine.npi import lanes, sampling
+from mcengine.npi.support import Intervals
+from mcengine.streams import seeded_states
 
 small_samples = st.lists(st.integers(-6, 6), min_size=2, max_size=6)
 
@@ -53,24 +56,14 @@ def test_sampling_against_the_literal_procedure(n, m):
     assert_same_shares(np.array([found.lower, found.upper]), 200_000, expected, 5000)
 
 
-@numba.njit
-def _draw_bit_patterns(seed, n, m, groups):
-    (stream,) = lanes.widen(seed.reshape(1, 4))
-    wide, state = lanes.load_lanes(stream), load_state(stream)
-    words = np.empty((groups, sampling.GROUP, 1), np.uint64)
-    for group in range(groups):
-        wide, state = sampling.draw_orderings(words[group], n, m, wide, state)
-    return words
-
-
-@pytest.mark.parametrize(("n", "m"), [(5, 5), (3, 11), (11, 3), (63, 1)])
+@pytest.mark.parametrize(("n", "m"), [(5, 5), (3, 11), (11, 3), (63, 1), (2, 70), (600, 1)])
 def test_every_ordering_is_equally_likely(n, m):
-    patterns, counts = np.unique(
-        _draw_bit_patterns(np.random.SFC64(1).state["state"]["state"], n, m, 5000), return_counts=True
-    )
-    assert (np.bitwise_count(patterns) == n).all()
-    assert patterns.size == math.comb(n + m, m)
-    assert stats.chisquare(counts).pvalue > FALSE_ALARM
+    intervals = Intervals.of(np.random.default_rng(1).normal(size=(1, n)), m)
+    means, (places,) = sampling.sample_orderings(intervals, lanes.widen(seeded_states(1)), 160_000, True)
+    counts = Counter(map(bytes, places)).values()
+    assert len(counts) == math.comb(n + m, m)
+    assert stats.chisquare(list(counts)).pvalue > FALSE_ALARM
+    assert means[0, 0] == pytest.approx(intervals.edges[0, places].mean(axis=1), abs=1e-12)
 
 
 def test_scalar_and_vector_generators_against_numpy():
