@@ -1,63 +1,95 @@
-"""Timing and printing, shared by the benchmarks."""
+"""A row of the table, and how its entries are measured."""
 
-import contextlib
+import math
 import os
+import shutil
 import subprocess
 import sys
-import tempfile
 import time
+import tracemalloc
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 CORES = len(os.sched_getaffinity(0))
+OUT = Path("out")
+"""The folder that whatever is timed writes to. It is emptied before each run."""
+
+_SECONDS_EACH = 1.0
+# A process that this large one starts would inherit its peak memory, so a small one goes between.
+_LAUNCHER = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+process = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+_, status, usage = os.wait4(process.pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+sys.exit(bool(status))
+"""
 
 
-def best_time(function, seconds=0.5):
-    """The shortest of several runs, after one that warms up."""
-    function()
-    times, deadline = [], time.perf_counter() + seconds
-    while len(times) < 3 or time.perf_counter() < deadline:
+class Row(NamedTuple):
+    feature: str
+    against: str
+    unit: str
+    sizes: Sequence[int]
+    pair: Callable
+    """From a size to our way and the other way, each a function or the arguments of a new Python process."""
+
+
+def cli(text):
+    return ["-m", "mcengine", *text.split()]
+
+
+def entry(ours, theirs):
+    """Our time, how many times faster that is, and our peak memory."""
+    if callable(ours):
+        megabytes, seconds, other = _traced_megabytes(ours), _best_seconds(ours), _best_seconds(theirs)
+    else:  # in turns, so that both meet the same load
+        runs = _repeated(lambda: (*_of_process(ours), _of_process(theirs)[0]), 4 * _SECONDS_EACH)
+        seconds, megabytes, other = map(min, zip(*runs, strict=True))
+    time_text = f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1000 * seconds:.3g} ms"
+    ratio = other / seconds
+    return f"{time_text}, **{ratio:,.{(ratio < 10) + (ratio < 1)}f}×**, {math.ceil(megabytes):,} MB"
+
+
+def _best_seconds(function):
+    def timed():
         start = time.perf_counter()
         function()
-        times.append(time.perf_counter() - start)
-    return min(times)
+        return time.perf_counter() - start
+
+    first = min(_repeated(timed, 0))  # it may have paid for imports
+    return first if first > 5 * _SECONDS_EACH else min(first, *_repeated(timed, _SECONDS_EACH / 5))
+
+
+def _traced_megabytes(function):
+    _repeated(function, 0)
+    tracemalloc.start()
+    _repeated(function, 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 2**20
+
+
+def _of_process(arguments):
+    done = subprocess.run(
+        [sys.executable, "-Sc", _LAUNCHER, sys.executable, *arguments], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return tuple(map(float, done.stdout.split()))
+
+
+def _repeated(run, seconds):
+    results, deadline = [], time.perf_counter() + seconds
+    while not results or time.perf_counter() < deadline:
+        shutil.rmtree(OUT, ignore_errors=True)
+        OUT.mkdir()
+        results.append(run())
+    return results
 
 
 def print_table(header, rows):
     """Print a Markdown table, a row at a time."""
-    print("\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
+    print("| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
     for row in rows:
-        print("| " + " | ".join(str(entry) for entry in row) + " |", flush=True)
-
-
-def command(*arguments, cwd=None):
-    """Run mcengine, and return the seconds, its peak memory in MB, and what it printed."""
-    with tempfile.TemporaryFile("w+") as output:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "mcengine", *map(str, arguments)],
-            cwd=cwd,
-            stdout=output,
-            stderr=subprocess.DEVNULL,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        assert status == 0, arguments
-        output.seek(0)
-        return seconds, usage.ru_maxrss / 1024, output.read()
-
-
-@contextlib.contextmanager
-def experiment_file(study, replications, grid, code=None):
-    """An experiment in a folder of its own. Its store is `results/sweep.zarr` there."""
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "sweep.toml")
-        file.write_text(f'study = "{study}"\nreplications = {replications}\nseed = 1\n[grid]\n{grid}\n')
-        if code is not None:
-            Path(folder, "study.py").write_text(code)
-        yield file
-
-
-def sweep(study, replications, grid, code=None):
-    """The seconds from process start to exit, and the peak memory in MB."""
-    with experiment_file(study, replications, grid, code) as file:
-        return command("run", file, cwd=file.parent)[:2]
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

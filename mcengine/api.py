@@ -27,11 +27,7 @@ _LOADED_BYTES = 256 * 2**20
 
 
 def run(
-    experiment: Experiment | Location,
-    store: Location | None = None,
-    *,
-    progress: bool | None = None,
-    **options: Any,
+    experiment: Experiment | Location, store: Location | None = None, *, progress: bool | None = None, **options: Any
 ) -> "xr.Dataset":
     """Run an experiment into a store, and return the results. Running it again resumes or extends it.
 
@@ -83,14 +79,14 @@ def open(store: Location) -> "xr.Dataset":
 
 def status(store: Location) -> summary.Summary:
     """How many replications are done, failed and pending. No result is read."""
-    return summary.summary(Reader(files_at(store)))
+    return summary.summary(Reader.at(store))
 
 
 def problems(store: Location) -> "pd.DataFrame":
     """A row for each failure and warning in each cell, with its count, first replication and traceback."""
     import pandas as pd
 
-    reader = Reader(files_at(store))
+    reader = Reader.at(store)
     found, axes = summary.problems(reader), list(reader.record.rectangle.axes)
     table = pd.DataFrame(map(asdict, found), columns=["kind", "message", "count", "first_replication", "traceback"])
     cells = pd.DataFrame([problem.cell for problem in found], columns=axes, index=table.index)

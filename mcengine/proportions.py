@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcengine.errors import InputError, suggest
-from mcengine.validation import Floats, confidence_level
+from mcengine.validation import Floats, confidence_level, one_of
+
+Z_95 = NormalDist().inv_cdf(0.975)
 
 
 class Interval(NamedTuple):
@@ -26,12 +27,10 @@ def share_se(share: Floats, trials: float) -> Floats:
 def share_interval(share: Floats, trials: float, level: float, method: str = "wilson") -> Interval:
     """Wilson's interval, which does not collapse at 0 and 1, or Wald's."""
     z = normal_quantile(level)
-    if method == "wald":
+    if one_of("interval", method, ["wilson", "wald"]) == "wald":
         centre, reach = share, z * share_se(share, trials)
-    elif method == "wilson":
+    else:
         prior = z * z / trials
         centre = (share + prior / 2) / (1 + prior)
         reach = np.sqrt(prior * share * (1 - share) + prior * prior / 4) / (1 + prior)
-    else:
-        raise InputError(f"interval = {method!r} is not known. {suggest(method, ['wilson', 'wald'])}")
     return Interval(np.clip(centre - reach, 0, share), np.clip(centre + reach, share, 1))

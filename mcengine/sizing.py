@@ -73,40 +73,42 @@ def solve(
     if np.prod([len(values) for values in axes.values()]) > MAX_SEARCHES:
         raise InputError(f"The grid has over {MAX_SEARCHES:,} cells to search. Shorten an axis.")
     wanted, answers = record.wanted().reshape(record.rectangle.shape), []
+
+    def evaluate(point: dict[str, Value], size: int, count: int) -> tuple[float, float]:
+        cell, at = {name: value for name, value in point.items() if name not in record.shared}, point | {axis: size}
+        step = _at(experiment, cell | {axis: size})
+        step.replications, step.where = count, None
+        name = hashlib.blake2b(ascii(sorted(cell.items())).encode(), digest_size=6).hexdigest()
+        ds = api.run(step, f"{folder}/{name}.zarr", progress=False, **options)
+        value, se = _figure(ds.sel(at).isel(replication=slice(count)), of, truth)
+        settings = ", ".join(f"{name} = {each}" for name, each in at.items())
+        listen(Message(f"{settings}: {of} is {value:.4g} ± {se:.2g} from {count:,} replications"))
+        return value, se
+
     with display(progress) as listen:
         for values in itertools.product(*axes.values()):
             point = dict(zip(axes, values, strict=True))
-            cell = {name: value for name, value in point.items() if name not in record.shared}
-            if not wanted[tuple(each.index(cell.get(k, start)) for k, each in record.rectangle.axes.items())]:
+            if wanted[tuple(each.index(point.get(name, start)) for name, each in record.rectangle.axes.items())]:
+                figure = functools.cache(functools.partial(evaluate, point))
+                answers.append(Search(figure, target, rises, *limits, experiment.replications, tolerance).run(start))
+            else:
                 answers.append(Answer(np.nan, np.nan, np.nan, "left out", 0))
-                continue
-            place = f"{folder}/{hashlib.blake2b(ascii(sorted(cell.items())).encode(), digest_size=6).hexdigest()}.zarr"
+    return _as_dataset(answers, axis, axes)
 
-            @functools.cache
-            def evaluate(
-                size: int, count: int, point: Any = point, cell: Any = cell, place: str = place
-            ) -> tuple[float, float]:
-                step = _at(experiment, cell | {axis: size})
-                step.replications, step.where = count, None
-                ds = api.run(step, place, progress=False, **options).sel(point | {axis: size})
-                found = figures(ds.isel(replication=slice(count)), [of], truth)
-                if found[of].ndim:
-                    raise InputError(f"'{of}' has several values in each cell, along {found[of].dims}. Return one.")
-                value, se = float(found[of]), float(found.get(f"{of}_mcse", 0))
-                settings = ", ".join(f"{name} = {each}" for name, each in (point | {axis: size}).items())
-                listen(Message(f"{settings}: {of} is {value:.4g} ± {se:.2g} from {count:,} replications"))
-                return value, se
 
-            answers.append(Search(evaluate, target, rises, *limits, experiment.replications, tolerance).run(start))
-    shape, names = (
-        [len(each) for each in axes.values()],
-        (axis, f"{axis}_lower", f"{axis}_upper", "outcome", "replications"),
-    )
+def _figure(ds: xr.Dataset, of: str, truth: float | str | None) -> tuple[float, float]:
+    found = figures(ds, [of], truth)
+    if found[of].ndim:
+        raise InputError(f"'{of}' has several values in each cell, along {found[of].dims}. Return one.")
+    return float(found[of]), float(found.get(f"{of}_mcse", 0))
+
+
+def _as_dataset(answers: list[Answer], axis: str, axes: dict[str, tuple[Value, ...]]) -> xr.Dataset:
+    shape = [len(values) for values in axes.values()]
+    names = axis, f"{axis}_lower", f"{axis}_upper", "outcome", "replications"
     columns = zip(names, zip(*answers, strict=True), strict=True)
-    return xr.Dataset(
-        {name: (list(axes), np.reshape(column, shape)) for name, column in columns},
-        {k: list(v) for k, v in axes.items()},
-    )
+    variables = {name: (list(axes), np.reshape(column, shape)) for name, column in columns}
+    return xr.Dataset(variables, {name: list(values) for name, values in axes.items()})
 
 
 def _at(experiment: Experiment, values: dict[str, Value]) -> Experiment:

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,6 +31,12 @@ def finite_number(name: str, value: Any, least: float = -math.inf, most: float =
         span = f" from {least:g} to {most:g}" if math.isfinite(most) else ""
         raise InputError(f"{name} = {value!r} is not valid: give a finite number{span}.")
     return float(value)
+
+
+def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
+    if value not in (known := list(choices)):
+        raise InputError(f"{name} = {value!r} is not known. {suggest(value, known)}")
+    return str(value)
 
 
 def numeric(name: str, values: ArrayLike) -> Floats:

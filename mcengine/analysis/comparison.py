@@ -15,7 +15,6 @@ from mcengine.errors import InputError, suggest
 from mcengine.validation import Floats, pick
 
 CLOSENESS = ("closeness", "wins", "ties", "losses")
-COMPARISONS = ("difference", "relprec", "mse_difference", "coverage_difference", *CLOSENESS)
 
 
 def compare(

@@ -17,8 +17,8 @@ import xarray as xr
 from mcengine.analysis.formats import spreadsheet_text
 from mcengine.analysis.means import computed
 from mcengine.errors import InputError, suggest
+from mcengine.statuses import Status
 
-_NOT_WANTED = 3
 _VALUES_AT_ONCE = 2**22
 _SUFFIXES = (".csv", ".parquet", ".nc")
 
@@ -75,7 +75,9 @@ def _table(block: xr.Dataset, is_csv: bool) -> Any:
         return variable.set_dims(sizes).values.ravel()
 
     kept = (
-        spread(block.status.variable) != _NOT_WANTED if "status" in block else np.full(math.prod(sizes.values()), True)
+        spread(block.status.variable) != Status.NOT_WANTED.value
+        if "status" in block
+        else np.full(math.prod(sizes.values()), True)
     )
     escape, columns = spreadsheet_text if is_csv else str, {}
     for name in dict.fromkeys([*sizes, *block.coords, *block.data_vars]):

@@ -1,12 +1,16 @@
 """Figures by name, whether they are variables' means or performance measures."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import xarray as xr
 
-from mcengine.analysis.means import computed, means
+from mcengine.analysis.comparison import compare
+from mcengine.analysis.means import computed, means, summarise
 from mcengine.analysis.measures import MEASURES
 from mcengine.analysis.performance import Truth, performance
+from mcengine.analysis.selection import variables_of
+from mcengine.analysis.tables import check_size
 from mcengine.errors import InputError, suggest
 
 
@@ -20,3 +24,31 @@ def figures(ds: xr.Dataset, names: Sequence[str], truth: Truth = None) -> xr.Dat
     if measures := [name for name in names if name not in variables]:
         found.update(performance(ds, truth, measures=measures))
     return computed(found)
+
+
+def chosen_figures(
+    ds: xr.Dataset,
+    variables: list[str],
+    measures: list[str],
+    reference: dict[str, list[str]],
+    is_summary: bool,
+    truth: Truth,
+) -> tuple[xr.Dataset, list[str]]:
+    """What `show` prints, computed, and the figures' names. With measures, `variables` names the estimate."""
+    chosen = variables_of(ds, variables)
+    if measures or reference:
+        if is_summary or len(variables) > 1:
+            raise InputError("--measure and --compare go with at most one variable, and not with --summary.")
+        options: dict[str, Any] = {"measures": None if measures == ["all"] else measures or None}
+        options |= {"estimate": variables[0]} if variables else {}
+        if reference:
+            along, (value, *_) = next(iter(reference.items()))
+            found = compare(ds, along, value, truth, **options)
+        else:
+            found = performance(ds, truth, **options)
+        shown = [str(name) for name in found if f"{name}_mcse" in found]
+    else:
+        found = summarise(ds[[*chosen, "status"]]) if is_summary else means(ds, chosen)
+        shown = [name for name in chosen if name in found]
+    check_size(found, shown)
+    return computed(found), shown

@@ -8,8 +8,9 @@ import numpy as np
 import xarray as xr
 
 from mcengine.analysis.influence import Family, reduce
-from mcengine.analysis.selection import DONE, FAILED, PENDING, finished, variables_of
+from mcengine.analysis.selection import finished, variables_of
 from mcengine.errors import InputError
+from mcengine.statuses import Status
 from mcengine.validation import Floats
 
 SUMMARIES = ["mean", "sd", "median", "q0.25", "q0.75", "iqr", "lower_whisker", "upper_whisker"]
@@ -58,16 +59,17 @@ def counts(ds: xr.Dataset) -> xr.Dataset:
     if "replication" not in ds.dims:
         raise InputError("These results have no dimension 'replication'. Rename the one that counts the repeats.")
     status = status_of(ds).broadcast_like(ds.replication) if "status" not in ds else ds.status
-    codes = {"n_done": DONE, "n_failed": FAILED, "n_pending": PENDING}
+    codes = {f"n_{each.name.lower()}": each.value for each in (Status.DONE, Status.FAILED, Status.PENDING)}
     return xr.Dataset({name: (status == code).sum("replication") for name, code in codes.items()})
 
 
 def status_of(ds: xr.Dataset) -> xr.DataArray:
-    return ds.status if "status" in ds else xr.DataArray(DONE)
+    return ds.status if "status" in ds else xr.DataArray(Status.DONE.value)
 
 
 def where_done(values: Floats, status: Floats) -> Floats:
-    return values if (status == DONE).all() else np.where(status == DONE, values, np.nan)
+    is_done = status == Status.DONE.value
+    return values if is_done.all() else np.where(is_done, values, np.nan)
 
 
 def computed(ds: xr.Dataset) -> xr.Dataset:

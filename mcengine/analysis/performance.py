@@ -67,10 +67,8 @@ def performance(
         found.update(_second_pass(inputs, found))
     scale = inputs["truth"].mean("replication") if "replication" in inputs["truth"].dims else inputs["truth"]
     if "relbias" in wanted:
-        found["relbias"], found["relbias_mcse"] = (
-            found.bias / scale.where(scale != 0),
-            found.bias_mcse / abs(scale.where(scale != 0)),
-        )
+        found["relbias"] = found.bias / scale.where(scale != 0)
+        found["relbias_mcse"] = found.bias_mcse / abs(scale.where(scale != 0))
     for name in wanted:
         measure = MEASURES[name]
         ideal = _level(ds, level) if "coverage" in name else measure.ideal

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_Z_95 = 1.959964
+from mcengine.proportions import Z_95
+
 _FIRST_REPLICATIONS = 64
 _STRIDE = 3.0
 _MOST_GROWTH = 4.0
@@ -59,10 +60,10 @@ class Search:
             centre = math.log(low) + share * width
             noise = math.hypot((1 - share) * below_se, share * above_se) * width / (above - below)
             if high - low == 1 or width <= 14 * noise or (low, high, self._replications) == last:
-                ends = [math.exp(centre + side * _Z_95 * noise) for side in (0, -1, 1)]
+                ends = [math.exp(centre + side * Z_95 * noise) for side in (0, -1, 1)]
                 size, lower, upper = (min(max(math.ceil(end - 1e-9), self.smallest), self.largest) for end in ends)
-                is_precise = _Z_95 * noise <= self.tolerance or lower == upper
-                growth = min(_SPARE * (_Z_95 * noise / self.tolerance) ** 2, _MOST_GROWTH)
+                is_precise = Z_95 * noise <= self.tolerance or lower == upper
+                growth = min(_SPARE * (Z_95 * noise / self.tolerance) ** 2, _MOST_GROWTH)
                 if is_precise or not self._refine(growth):
                     return self._answer(
                         size, lower, upper, "found" if is_precise else "found, but needs more replications"

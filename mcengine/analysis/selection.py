@@ -6,9 +6,8 @@ from typing import Any
 import xarray as xr
 
 from mcengine.errors import InputError, suggest
+from mcengine.statuses import Status
 from mcengine.validation import pick
-
-PENDING, DONE, FAILED = range(3)
 
 
 def axes_of(data: xr.Dataset | xr.DataArray) -> list[str]:
@@ -47,7 +46,7 @@ def select(ds: xr.Dataset, selection: Mapping[str, Sequence[Any]]) -> xr.Dataset
 def finished(ds: xr.Dataset, name: str) -> xr.DataArray:
     """A variable, with NaN in the replications that are not done."""
     values = ds[name]
-    return values.where(ds.status == DONE) if "status" in ds and "replication" in values.dims else values
+    return values.where(ds.status == Status.DONE.value) if "status" in ds and "replication" in values.dims else values
 
 
 def label(value: Any) -> str:

@@ -17,7 +17,7 @@ def _column(meaning: str) -> Any:
 
 def estimate(
     file: Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, Stata or SPSS file.", show_default=False)],
-    design: Annotated[str, typer.Option(metavar="NAME", help="Such as warner, forced or item_count.")],
+    design: Annotated[str, typer.Option(metavar="NAME", help="Such as warner or item_count, or file.py:Class.")],
     response: Annotated[str, _column("The answers.")],
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="PARAM=VALUE", help="Such as p=0.7 or p_yes=1/6. Repeatable.")
@@ -40,7 +40,6 @@ def estimate(
     as_json: AsJson = False,
 ) -> None:
     """Estimate a prevalence or a mean from a survey's answers."""
-    from mcengine.designs import design_named
     from mcengine.surveys import estimation
 
     parameters = {}
@@ -53,7 +52,7 @@ def estimate(
         raise InputError("--epsilon takes numbers, such as 0.02,0.05.")
     found = estimation.estimate(
         file,
-        design_named(design.strip().lower())(**parameters),
+        _design(design)(**parameters),
         response=response,
         group=group,
         treated=treated,
@@ -68,6 +67,19 @@ def estimate(
         sheet=sheet,
     )
     return print_json(found) if as_json else print(found)
+
+
+def _design(name: str) -> Any:
+    from mcengine.designs import Design, design_named
+
+    if ":" not in name:
+        return design_named(name.strip().lower())
+    from mcengine.sweep.code.loading import imported
+
+    with imported("design", name, Path()) as (found, _, _):
+        if not (isinstance(found, type) and issubclass(found, Design)):
+            raise InputError(f"{name} is not a subclass of mc.designs.Design.")
+        return found
 
 
 def _value(text: str) -> Any:

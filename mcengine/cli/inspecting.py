@@ -18,10 +18,9 @@ _SHOWN_PROBLEMS = 8
 def status(store: Store, as_json: AsJson = False) -> None:
     """Count the replications that are done, failed and pending, and list what went wrong."""
     from mcengine.sweep.store import summary
-    from mcengine.sweep.store.files import files_at
     from mcengine.sweep.store.reader import Reader
 
-    reader = Reader(files_at(store))
+    reader = Reader.at(store)
     found = summary.summary(reader)
     if as_json:
         return print_json(asdict(found) | {"problems": list(map(asdict, summary.problems(reader)))})
@@ -42,10 +41,9 @@ def status(store: Store, as_json: AsJson = False) -> None:
 def print_problems(store: str) -> None:
     """The commonest failures and warnings, each with one place where it occurs."""
     from mcengine.sweep.store import summary
-    from mcengine.sweep.store.files import files_at
     from mcengine.sweep.store.reader import Reader
 
-    problems = summary.problems(Reader(files_at(store)))
+    problems = summary.problems(Reader.at(store))
     totals: Counter[tuple[str, str]] = Counter()
     for problem in problems:
         totals[problem.kind, problem.message] += problem.count

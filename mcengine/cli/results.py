@@ -3,7 +3,7 @@
 import inspect
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -40,13 +40,14 @@ def show(
 ) -> None:
     """Print means or performance measures with their Monte Carlo errors."""
     from mcengine.analysis import tables
+    from mcengine.analysis.figures import chosen_figures
     from mcengine.analysis.formats import FORMATS
     from mcengine.analysis.means import shortfall
 
     if form not in FORMATS:
         raise InputError(f"There is no format '{form}'. {suggest(form, FORMATS)}")
     ds = _selected(store, selection)
-    found, shown = _figures(
+    found, shown = chosen_figures(
         ds, names(variables), names(measures), assignments([compare] if compare else []), summary, number_or_name(truth)
     )
     if as_json:
@@ -101,13 +102,12 @@ def report(
     """Write one self-contained HTML page about a sweep."""
     from mcengine.analysis import report as pages
     from mcengine.sweep.store import summary
-    from mcengine.sweep.store.files import files_at
     from mcengine.sweep.store.reader import Reader
 
     ds, output = _selected(store, selection), output or beside(store, ".html")
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output} is not the name of a page. End it in .html.")
-    page = pages.report(ds, beside(store, "").name, summary.problems(Reader(files_at(store))), number_or_name(truth))
+    page = pages.report(ds, beside(store, "").name, summary.problems(Reader.at(store)), number_or_name(truth))
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(page, encoding="utf-8")
     print(f"Wrote {output}")
@@ -134,35 +134,3 @@ def _selected(store: str, selection: list[str] | None) -> "xr.Dataset":
     from mcengine.sweep.store.files import files_at
 
     return select(open_dataset(files_at(store)), assignments(selection))
-
-
-def _figures(
-    ds: "xr.Dataset",
-    variables: list[str],
-    measures: list[str],
-    reference: dict[str, list[str]],
-    is_summary: bool,
-    truth: Any,
-) -> tuple["xr.Dataset", list[str]]:
-    """The computed figures, and the names of those to show. With measures, `variables` names the estimate."""
-    from mcengine.analysis import comparison, means, performance, tables
-    from mcengine.analysis.selection import variables_of
-
-    chosen = variables_of(ds, variables)
-    if (measures or reference) and (is_summary or len(variables) > 1):
-        raise InputError("--measure and --compare go with at most one variable, and not with --summary.")
-    options: dict[str, Any] = {"measures": None if measures == ["all"] else measures or None}
-    options |= {"estimate": variables[0]} if variables else {}
-    if reference:
-        along, (value, *_) = next(iter(reference.items()))
-        found = comparison.compare(ds, along, value, truth, **options)
-    elif measures:
-        found = performance.performance(ds, truth, **options)
-    else:
-        found = means.summarise(ds[[*chosen, "status"]]) if is_summary else means.means(ds, chosen)
-    is_derived = bool(measures or reference)
-    shown = (
-        [str(name) for name in found if f"{name}_mcse" in found] if is_derived else [n for n in chosen if n in found]
-    )
-    tables.check_size(found, shown)
-    return means.computed(found), shown

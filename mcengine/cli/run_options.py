@@ -23,11 +23,7 @@ _OPTIONS: dict[str, tuple[type, str | None, str]] = {
     "retry_failed": (bool, None, "Run the failed replications again."),
     "accept_code_change": (bool, None, "Go on with changed code, if replays give the stored values."),
     "time_limit": (str, "TIME", "Mark a replication that takes longer as failed."),
-    "batch_seconds": (
-        float,
-        "SECONDS",
-        "The time that a batch aims at.  [default: 0.5; more on a large cluster]",
-    ),
+    "batch_seconds": (float, "SECONDS", "The time that a batch aims at.  [default: 0.5; more on a large cluster]"),
 }
 
 

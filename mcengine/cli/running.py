@@ -36,8 +36,7 @@ def run(
     file: Annotated[Path, typer.Argument(help="An experiment file.", show_default=False)],
     store: Annotated[str | None, typer.Option(help="A folder or URL.  [default: results/<name>.zarr]")] = None,
     reuse: Annotated[
-        list[str] | None,
-        typer.Option(metavar="OLD", help="Take over matching cells from a store. Repeatable."),
+        list[str] | None, typer.Option(metavar="OLD", help="Take over matching cells from a store. Repeatable.")
     ] = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,

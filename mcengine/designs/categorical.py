@@ -25,10 +25,6 @@ class CategoricalDesign(TraitDesign):
     def answer_rule(self, question: int) -> tuple[int, str]:
         """The highest answer to a question, and a sentence that says so."""
 
-    def asked(self) -> list[tuple[int, str]]:
-        """For each question, its group and the column of `Responses` that holds its answers."""
-        return [(group, "answers") for group in range(len(self.shares()))]
-
     def values_in_survey(self, n: int) -> int:
         return sum(question.carrier.size for question in self.questions())
 
@@ -49,9 +45,6 @@ class CategoricalDesign(TraitDesign):
         variances = self._variances(population)[None]
         return float((self.weights(variances) ** 2 * variances).sum())
 
-    def sample_sizes(self, n: int) -> tuple[int, ...]:
-        return tuple(self.group_sizes(n)[group] for group, _ in self.asked())
-
     def score_samples(self, surveys: Floats) -> list[Floats]:
         table = self.score_table(surveys.shape[2])
         weights = self.weights(mean_scores(surveys, table)[1])
@@ -63,10 +56,8 @@ class CategoricalDesign(TraitDesign):
 
     def representative_samples(self, population: Trait, n: int, kind: str) -> list[Floats]:
         questions, samples = self.questions(), []
-        weights, table = (
-            self.weights(self._variances(population)[None])[0],
-            self.score_table(questions[0].carrier.size),
-        )
+        weights = self.weights(self._variances(population)[None])[0]
+        table = self.score_table(questions[0].carrier.size)
         for question, scores, size in zip(questions, table * weights[:, None], self.sample_sizes(n), strict=True):
             chances, shares = question.chances(population.admitted), plotting_positions(size)
             mean = (chances * scores).sum()
@@ -88,10 +79,7 @@ class CategoricalDesign(TraitDesign):
                 np.full(values.size, True) if responses.group is None else responses.group == self.group_codes[group]
             )
             refuse_unless(
-                ~belongs | ((values >= 0) & (values <= highest) & (values == np.rint(values))),
-                column,
-                values,
-                rule,
+                ~belongs | ((values >= 0) & (values <= highest) & (values == np.rint(values))), column, values, rule
             )
             samples.append(values[belongs].astype(np.intp))
         width = max(self.least_width(), *(sample.max() + 1 for sample in samples))

@@ -12,10 +12,11 @@ from mcengine.designs import likelihoods
 from mcengine.designs.design import UNSET, Allocation, Fit, Responses, defaults_of, plotting_positions
 from mcengine.designs.draws import Draws
 from mcengine.designs.laws import Distribution, Family
+from mcengine.designs.maximum import Maximum, maximise
 from mcengine.designs.populations import Mean, Trait, Variance
-from mcengine.designs.profile import Maximum, Model, maximise
+from mcengine.designs.profile import Model
 from mcengine.designs.quantiles import quantiles
-from mcengine.designs.traits import Question, TraitDesign, never_zero
+from mcengine.designs.traits import Moments, Question, TraitDesign, never_zero
 from mcengine.errors import InputError
 from mcengine.validation import Floats
 
@@ -78,6 +79,13 @@ class ContinuousItemCount(TraitDesign):
         each = self.control_var / self.shift**2 + population.admitted * (1 - population.admitted)
         return each / 4 / math.prod(self.shares())
 
+    def guess_controls(self, moments: Moments, prevalence: float) -> dict[str, float]:
+        mean, variance = np.mean(moments, axis=0).tolist()
+        if self.control != "normal" and mean <= 0:
+            raise InputError(f"a {self.control} control is positive, and the answers' mean is not")
+        own = variance - self.shift**2 * prevalence * (1 - prevalence)
+        return {"control_mean": mean, "control_var": max(own, 1e-9 * self.shift**2)}
+
     def maximum_likelihood(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Fit:
         return self.maximum(surveys, moment, z).fit
 
@@ -93,12 +101,7 @@ class ContinuousItemCount(TraitDesign):
             start = [np.log(mean / self.shift), -np.log(spread if family == "gamma" else np.log1p(spread))]
         model = Model(_FAMILIES[family], np.array([[-1.0, 1.0]]), np.array([True]))
         found = maximise(
-            model,
-            surveys[:, None] / self.shift,
-            np.transpose(start)[:, None],
-            np.zeros((len(mean), 1)),
-            moment,
-            z,
+            model, surveys[:, None] / self.shift, np.transpose(start)[:, None], np.zeros((len(mean), 1)), moment, z
         )
         return found._replace(log_likelihood=found.log_likelihood - answers.shape[1] * math.log(self.shift))
 

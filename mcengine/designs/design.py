@@ -16,9 +16,10 @@ from mcengine.errors import InputError, suggest
 from mcengine.proportions import normal_quantile
 from mcengine.settings import Settings
 from mcengine.streams import Seed, seeded_states
-from mcengine.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, whole_number
+from mcengine.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, one_of, whole_number
 
 ESTIMATORS = ("moment", "restricted", "ml", "ml_moment_size")
+REPRESENTATIVES = ("exact", "normal")
 
 UNSET = math.nan
 """The default of a parameter that simulation needs, but estimation does not."""
@@ -118,7 +119,7 @@ class Design(Settings):
 
     def sample_sizes(self, n: int) -> tuple[int, ...]:
         """The sizes of `score_samples`."""
-        return self.group_sizes(n)
+        return tuple(self.group_sizes(n)[group] for group, _ in self.asked())
 
     def values_in_survey(self, n: int) -> int:
         """How many numbers `surveys` makes for each stream."""
@@ -136,6 +137,10 @@ class Design(Settings):
         """Each group's share of the respondents."""
         first = getattr(self, "allocation", 0.5)
         return (first, 1 - first) if self.group_codes else (1.0,)
+
+    def asked(self) -> list[tuple[int, str]]:
+        """For each of `score_samples`, its group and the column of `Responses` that holds its answers."""
+        return [(group, "answers") for group in range(len(self.shares()))]
 
     def unset(self) -> list[str]:
         return [name for name in self.takes(vars(self)) if is_unset(getattr(self, name))]
@@ -172,15 +177,16 @@ class Design(Settings):
             raise InputError(f"The estimator '{estimator}' did not converge on these answers. Use 'moment'.")
         return Estimate(estimate, se, (lower, upper))
 
+    def check_columns(self, group: object, direct: object) -> None:
+        for name, given, is_needed in (("group", group, self.group_codes), ("direct", direct, self.asks_directly)):
+            if (given is None) == bool(is_needed):
+                verb = "needs" if is_needed else "has no"
+                raise InputError(f"The design '{self.name}' {verb} {name} (--{name} COLUMN on the command line).")
+
     def checked(self, answers: ArrayLike, group: ArrayLike | None, direct: ArrayLike | None) -> Responses:
-        sample = finite_sample("answers", answers)
-        columns = {}
-        for name, values, is_needed in (
-            ("group", group, self.group_codes),
-            ("direct", direct, self.asks_directly),
-        ):
-            if (values is None) == bool(is_needed):
-                raise InputError(f"The design '{self.name}' {'needs' if is_needed else 'has no'} {name}.")
+        self.check_columns(group, direct)
+        sample, columns = finite_sample("answers", answers), {}
+        for name, values in (("group", group), ("direct", direct)):
             columns[name] = None if values is None else finite_sample(name, values)
             if values is not None and np.size(values) != sample.size:
                 raise InputError(f"There are {sample.size} answers, but {np.size(values)} values of {name}.")
@@ -216,6 +222,4 @@ def defaults_of(model: type[Settings]) -> dict[str, Any]:
 def design_named(name: object, own: Iterable[type[Design]] = ()) -> type[Design]:
     """A built-in design, or one of the user's own."""
     known = _DESIGNS | {design.name: design for design in own}
-    if name not in known:
-        raise InputError(f"design = {name!r} is not known. {suggest(name, sorted(known))}")
-    return known[str(name)]
+    return known[one_of("design", name, sorted(known))]

@@ -9,9 +9,10 @@ from pydantic import Field
 from mcengine.designs.categorical import CategoricalDesign, mean_counts
 from mcengine.designs.design import UNSET, Allocation, Fit
 from mcengine.designs.likelihoods import COUNTS
+from mcengine.designs.maximum import Maximum, maximise
 from mcengine.designs.populations import Probability
-from mcengine.designs.profile import Maximum, Model, maximise
-from mcengine.designs.traits import Question
+from mcengine.designs.profile import Model
+from mcengine.designs.traits import Moments, Question
 from mcengine.validation import Floats
 
 MAX_ITEMS = 100
@@ -66,12 +67,7 @@ class CountDesign(CategoricalDesign):
         ).T
         start = np.log(mean / np.maximum(1 + np.minimum(alpha, 0) * mean, 0.02))
         return maximise(
-            Model(COUNTS, masks, np.array(is_free)),
-            pairs,
-            np.stack([start, alpha], axis=2),
-            variance,
-            moment,
-            z,
+            Model(COUNTS, masks, np.array(is_free)), pairs, np.stack([start, alpha], axis=2), variance, moment, z
         )
 
 
@@ -97,6 +93,10 @@ class ItemCount(CountDesign):
 
     def control_laws(self) -> list[Floats]:
         return [np.polynomial.polynomial.polypow([1 - self.p_item, self.p_item], self.items, MAX_ITEMS).astype(float)]
+
+    def guess_controls(self, moments: Moments, prevalence: float) -> dict[str, float]:
+        (_, (mean, _)), (intercept, slope) = moments, self.masks()[1]
+        return {"p_item": min(max(mean - intercept - slope * prevalence, 1e-9) / self.items, 1)}
 
     def answer_rule(self, question: int) -> tuple[int, str]:
         highest = self.items + bool(self.masks()[question].any())

@@ -22,14 +22,7 @@ _RECIPROCALS = 1 / np.maximum(np.arange(MAX_COUNT + 2), 1)
 
 @routine
 def count_terms(
-    data: Floats,
-    masks: Floats,
-    width: int,
-    pi: float,
-    a: float,
-    alpha: float,
-    frees_alpha: bool,
-    has_value: bool,
+    data: Floats, masks: Floats, width: int, pi: float, a: float, alpha: float, frees_alpha: bool, has_value: bool
 ) -> Terms:
     """Histograms of X + Z, where Z is 1 with probability masks[0] + masks[1]·π in each sample.
 
@@ -67,11 +60,7 @@ def count_terms(
                 h_pia, h_pib = h_pia - cross, h_pib - cross * lean
                 plain, plain_b = plain + count * without, plain_b + count * without * lean
                 plain_bb += count * without * lean * lean
-                mixed, mixed_b, mixed_bb = (
-                    mixed + doubt,
-                    mixed_b + doubt * lean,
-                    mixed_bb + doubt * lean * lean,
-                )
+                mixed, mixed_b, mixed_bb = (mixed + doubt, mixed_b + doubt * lean, mixed_bb + doubt * lean * lean)
             above += count
         size += above + data[sample, 0]
         if data[sample, 0] and z:

@@ -10,6 +10,7 @@ from pydantic import Field
 from mcengine.designs.design import ESTIMATORS, UNSET, defaults_of, is_unset
 from mcengine.designs.item_count import CountDesign
 from mcengine.designs.likelihoods import MAX_COUNT
+from mcengine.designs.traits import Moments
 from mcengine.errors import InputError
 from mcengine.validation import Floats
 
@@ -43,6 +44,13 @@ class Tian(CountDesign):
 
     def control_laws(self) -> list[Floats]:
         return [count_law(mean, 0 if family == POISSON else 1 / size) for family, mean, size in self.controls()]
+
+    def guess_controls(self, moments: Moments, prevalence: float) -> dict[str, float]:
+        found: dict[str, float] = {}
+        for name, (mean, variance) in zip(("control", "control2"), moments[1::2], strict=False):
+            mean = max(mean, 1e-9)
+            found |= {f"{name}_mean": mean, f"{name}_size": mean**2 / max(variance - mean, 1e-9 * mean**2)}
+        return found
 
     def answer_rule(self, question: int) -> tuple[int, str]:
         return MAX_COUNT, f"A count is a whole number from 0 to {MAX_COUNT:,}."

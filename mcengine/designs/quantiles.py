@@ -35,10 +35,7 @@ def rough_quantiles(cdf: Callable[[Floats], Floats], mean: float, sd: float, pro
         order = np.argsort(points)
         guesses = np.interp(probits, np.maximum.accumulate(levels[order]), points[order])
         if not is_last:
-            points, levels = (
-                np.concatenate([points, guesses]),
-                np.concatenate([levels, _probit(cdf, guesses)]),
-            )
+            points, levels = (np.concatenate([points, guesses]), np.concatenate([levels, _probit(cdf, guesses)]))
     return guesses
 
 

@@ -9,13 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from mcengine.designs.branches import Branch, moments_of
-from mcengine.designs.design import Design, Fit, Responses, plotting_positions
+from mcengine.designs.design import REPRESENTATIVES, Design, Fit, Responses, plotting_positions
 from mcengine.designs.draws import Draws
 from mcengine.designs.laws import Distribution
 from mcengine.designs.populations import Quantity
 from mcengine.designs.quantiles import quantiles, rough_quantiles
-from mcengine.errors import InputError, suggest
-from mcengine.validation import MAX_SAMPLE_SIZE, Floats, whole_number
+from mcengine.validation import MAX_SAMPLE_SIZE, Floats, one_of, whole_number
 
 _PROBITS = np.sinh(np.linspace(-2, 2, 65)) * 1.8
 
@@ -80,10 +79,7 @@ class QuantitativeDesign(Design):
         moment = np.sum([weight * b.chance * b.cdf(law, cuts) for b in telling for weight, law in x.tilts()], axis=0)
 
         def explained(step: int) -> float:
-            chances, sums = (
-                np.diff(below[::step], prepend=0, append=1),
-                np.diff(moment[::step], prepend=0, append=0),
-            )
+            chances, sums = (np.diff(below[::step], prepend=0, append=1), np.diff(moment[::step], prepend=0, append=0))
             return float((sums[chances > 1e-11] ** 2 / chances[chances > 1e-11]).sum())
 
         return min(max(1 - (4 * explained(1) - explained(2)) / 3 / x.var, 0), 1)
@@ -100,10 +96,8 @@ class QuantitativeDesign(Design):
         """The i/(n + 1) quantiles of the score, or of a normal with the score's mean and variance."""
         n = whole_number("n", n, 2, MAX_SAMPLE_SIZE)
         shares, x = plotting_positions(n), population.law
-        if kind == "normal":
+        if one_of("representative", kind, REPRESENTATIVES) == "normal":
             return Distribution("normal", x.mean, self.variance(population)).quantile(shares)
-        if kind != "exact":
-            raise InputError(f"representative = {kind!r} is not known. {suggest(kind, ['exact', 'normal'])}")
         mean, variance = self._answer_moments(x)
         return np.sort(self.scores(quantiles(lambda z: self._cdf(x, z), mean, math.sqrt(variance), shares)))
 

@@ -1,6 +1,6 @@
 """The randomised response designs for a quantity."""
 
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -12,7 +12,24 @@ from mcengine.designs.quantitative import QuantitativeDesign
 from mcengine.errors import InputError
 
 
-class Greenberg(QuantitativeDesign):
+class _Device(QuantitativeDesign):
+    """A design in which each random variable has the fields `mu_`, `var_` and `dist_`, with its own letter."""
+
+    multiplier: ClassVar[str] = ""
+
+    def law(self, letter: str) -> Distribution:
+        return Distribution(*(getattr(self, f"{part}_{letter}") for part in ("dist", "mu", "var")))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for letter in (name[-1] for name, _ in self if name.startswith("mu_")):
+            if letter == self.multiplier and self.law(letter).mean == 0:
+                raise InputError(f"mu_{letter} = 0 is not valid: the answers would say nothing of the mean. Change it.")
+            self.law(letter).check(letter)
+        return self
+
+
+class Greenberg(_Device):
     """With probability `p` (γ) the respondent reports X, and otherwise an unrelated quantity Y."""
 
     name = "greenberg"
@@ -23,35 +40,26 @@ class Greenberg(QuantitativeDesign):
     dist_y: Family = "normal"
 
     def branches(self) -> list[Branch]:
-        return [Branch(self.p), Branch(1 - self.p, 0, Distribution(self.dist_y, self.mu_y, self.var_y))]
+        return [Branch(self.p), Branch(1 - self.p, 0, self.law("y"))]
 
     def privacy(self, population: Quantity) -> float:
         """Δ of the answer itself, which is already on the scale of X."""
         self.check_complete()
         return (1 - self.p) * (self.var_y + population.var_x + (population.mu_x - self.mu_y) ** 2)
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        Distribution(self.dist_y, self.mu_y, self.var_y).check("y")
-        return self
 
-
-class EichhornHayre(QuantitativeDesign):
+class EichhornHayre(_Device):
     """Every respondent reports X·S, for a random scrambler S."""
 
     name = "eichhorn_hayre"
+    multiplier = "s"
 
     mu_s: Mean
     var_s: Variance = UNSET
     dist_s: Family = "gamma"
 
     def branches(self) -> list[Branch]:
-        return [Branch(1, Distribution(self.dist_s, self.mu_s, self.var_s))]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        _check_factor(Distribution(self.dist_s, self.mu_s, self.var_s), "s")
-        return self
+        return [Branch(1, self.law("s"))]
 
 
 class OptionalMultiplicative(QuantitativeDesign):
@@ -70,7 +78,7 @@ class OptionalMultiplicative(QuantitativeDesign):
         return 1.0, 0.0  # whatever `p` is, so an estimate needs no parameter
 
 
-class Additive(QuantitativeDesign):
+class Additive(_Device):
     """Every respondent reports X + S."""
 
     name = "additive"
@@ -80,33 +88,18 @@ class Additive(QuantitativeDesign):
     dist_s: Family = "normal"
 
     def branches(self) -> list[Branch]:
-        return [Branch(1, 1, Distribution(self.dist_s, self.mu_s, self.var_s))]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        Distribution(self.dist_s, self.mu_s, self.var_s).check("s")
-        return self
+        return [Branch(1, 1, self.law("s"))]
 
 
 class DianaPerri(Additive):
     """Every respondent reports T·X + S."""
 
     name = "diana_perri"
+    multiplier = "t"
 
     mu_t: Mean
     var_t: Variance = UNSET
     dist_t: Family = "gamma"
 
     def branches(self) -> list[Branch]:
-        return [Branch(1, Distribution(self.dist_t, self.mu_t, self.var_t), super().branches()[0].offset)]
-
-    @model_validator(mode="after")
-    def _check_factor(self) -> Self:
-        _check_factor(Distribution(self.dist_t, self.mu_t, self.var_t), "t")
-        return self
-
-
-def _check_factor(factor: Distribution, suffix: str) -> None:
-    if factor.mean == 0:
-        raise InputError(f"mu_{suffix} = 0 is not valid: the answers would say nothing of the mean. Change it.")
-    factor.check(suffix)
+        return [Branch(1, self.law("t"), self.law("s"))]

@@ -2,13 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mcengine.designs.design import Design, Fit
 from mcengine.designs.populations import Trait
 from mcengine.validation import Floats
+
+Moments: TypeAlias = list[tuple[float, float]]
+"""The mean and the variance of the answers to each question."""
 
 _MOST_EXPOSED = 0.1
 
@@ -37,6 +40,10 @@ class TraitDesign(Design):
 
     @abstractmethod
     def maximum_likelihood(self, surveys: Any, estimator: str, moment: Fit, z: float) -> Fit: ...
+
+    def guess_controls(self, moments: Moments, prevalence: float) -> dict[str, float]:
+        """Moment estimates of the control variables' parameters, by name."""
+        return {}
 
     def limits(self, surveys: Any, estimate: Floats, se: Floats, z: Floats) -> tuple[Floats, Floats]:
         """The moment estimate's interval."""

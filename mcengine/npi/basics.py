@@ -18,10 +18,8 @@ def probability(y: ArrayLike, event: ArrayLike, *, support: Support = "unbounded
     >>> probability([1, 2, 3], (1, 2.5))
     (0.25, 0.5)
     """
-    edges, parts = (
-        edges_of(finite_sample("y", y)[None], bounds_of(support))[0],
-        np.atleast_2d(numeric("event", event)),
-    )
+    edges = edges_of(finite_sample("y", y)[None], bounds_of(support))[0]
+    parts = np.atleast_2d(numeric("event", event))
     if parts.shape[1:] != (2,) or not (parts[:, 0] <= parts[:, 1]).all():
         raise InputError("event must be an interval (low, high) with its ends in order, or a list of them.")
     parts = parts[np.argsort(parts[:, 0])]

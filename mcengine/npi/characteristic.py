@@ -88,13 +88,7 @@ def _by_alignment(phases: Floats, count: int, table: Floats) -> Floats:
 
 @kernel
 def _integrals(
-    values: Floats,
-    ks: Ints,
-    second: Floats,
-    harmonics: int,
-    one: float,
-    decay: float,
-    circle: Complexes,
+    values: Floats, ks: Ints, second: Floats, harmonics: int, one: float, decay: float, circle: Complexes
 ) -> Complexes:
     nodes = (circle.shape[1] - LANES) // 2
     out = np.zeros((ks.size, 2 * harmonics + 1), np.complex128)

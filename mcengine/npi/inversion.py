@@ -52,10 +52,7 @@ class Sum:
         if step is not None and (below + above) / step < _MOST_LATTICE_POINTS:
             base = sum(group.m * each[0] for group, each in zip(groups, values, strict=True))
             self.points = int((below + above) / step + 3) | 1
-            self._start, self.period = (
-                base + (math.floor((self.low - base) / step) - 0.5) * step,
-                self.points * step,
-            )
+            self._start, self.period = (base + (math.floor((self.low - base) / step) - 0.5) * step, self.points * step)
         else:
             self.period = 1.05 * (below + above) or 1.0
             self._start = self.low - self.period / 42

@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 import scipy
 
-from mcengine.errors import InputError, suggest
-from mcengine.validation import Floats
+from mcengine.errors import InputError
+from mcengine.validation import Floats, one_of
 
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
 
@@ -19,8 +19,7 @@ _EXACT_RANK_SUM = 10_000
 def tail_levels(alpha: float, alternative: Alternative) -> tuple[float, float]:
     """The levels of the lower and the upper tail. One of −1 never rejects."""
     levels = {"two-sided": (0.5, 0.5), "less": (1, None), "greater": (None, 1)}
-    if alternative not in levels:
-        raise InputError(f"alternative = {alternative!r} is not known. {suggest(alternative, levels)}")
+    one_of("alternative", alternative, levels)
     if not (isinstance(alpha, float) and 0 < alpha < 1):
         raise InputError(f"alpha = {alpha!r} is not valid: give a share between 0 and 1, such as 0.05.")
     low, high = (-1 if share is None else share * alpha for share in levels[alternative])

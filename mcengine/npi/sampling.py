@@ -61,11 +61,9 @@ def _draw(edges: Floats, m: int, recipe: _Recipe, streams: States, means: Floats
     for j in range(n):
         gaps_below[j], gaps_above[j] = edges[j + 1] - edges[j], edges[j + 2] - edges[j + 1]
     width = -(-(n + m) // (64 * LANES)) * LANES
-    words, in_use, jobs = (
-        aligned_zeros(GROUP * width, np.uint64),
-        aligned_zeros(width, np.uint64),
-        aligned_zeros(GROUP, np.uint64),
-    )
+    words = aligned_zeros(GROUP * width, np.uint64)
+    in_use = aligned_zeros(width, np.uint64)
+    jobs = aligned_zeros(GROUP, np.uint64)
     for w in range((n + m + 63) // 64):
         in_use[w] = ~np.uint64(0) >> np.uint64(max(64 * w + 64 - n - m, 0))
     ones, next_ones = aligned_zeros(n, np.int32), aligned_zeros(n, np.int32)
@@ -126,10 +124,8 @@ def _correct_counts(words: States, width: int, size: int, jobs: States, state: S
             job = jobs[turn]
             bits, state = next_bits(state)
             position = index_below(bits, size)
-            place, shift = (
-                (np.uint16(job) >> one) * np.uint64(width) + (position >> np.uint64(6)),
-                position & np.uint64(63),
-            )
+            place = (np.uint16(job) >> one) * np.uint64(width) + (position >> np.uint64(6))
+            shift = position & np.uint64(63)
             flip = ((words[place] >> shift) ^ job) & np.uint64(job >= one_flip)
             words[place] ^= flip << shift
             jobs[kept] = job = job - flip * one_flip

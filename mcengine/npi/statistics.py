@@ -116,10 +116,8 @@ def _variance_range(edges: Floats, orderings: Any, out: Floats) -> None:
             most = max(most, m * squares - total * total)
         least = _least_squares(edges, intervals, origin, left_total, left_squares)
         # What is left of a difference of equal sums is rounding, which a square root would magnify.
-        out[0, row], out[1, row] = (
-            (least if least > 1e-13 * left_squares else 0.0) / (m - 1),
-            max(most, 0.0) / m / (m - 1),
-        )
+        out[0, row] = (least if least > 1e-13 * left_squares else 0.0) / (m - 1)
+        out[1, row] = max(most, 0.0) / m / (m - 1)
 
 
 @inline

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from mcengine.designs.design import ESTIMATORS
-from mcengine.errors import InputError, suggest
 from mcengine.proportions import normal_quantile
 from mcengine.streams import Streams
 from mcengine.studies.survey import ATTRIBUTES, Survey, SurveyStudy
 from mcengine.sweep.study import Cell, Outputs, Parameters, Rows, Shared
-from mcengine.validation import MAX_SAMPLE_SIZE, whole_number
+from mcengine.validation import MAX_SAMPLE_SIZE, one_of, whole_number
 
 _VARIABLES = ("estimate", "se", "ci_lower", "ci_upper")
 
@@ -31,18 +30,17 @@ class Estimation(SurveyStudy):
         return {**super().parameters(given), "level": 0.95}
 
     def cell(self, parameters: Parameters, shared: Shared) -> Cell:
-        for name in set(shared["estimator"]) - set(ESTIMATORS):
-            raise InputError(f"estimator = {name!r} is not known. {suggest(name, ESTIMATORS)}")
+        estimators = [one_of("estimator", name, ESTIMATORS) for name in shared["estimator"]]
         survey, n = self.survey(parameters), whole_number("n", parameters["n"], 2, MAX_SAMPLE_SIZE)
         survey.design.group_sizes(n)
-        return _EstimationCell(survey, n, shared["estimator"], normal_quantile(parameters.get("level", 0.95)))
+        return _EstimationCell(survey, n, estimators, normal_quantile(parameters.get("level", 0.95)))
 
 
 @dataclass
 class _EstimationCell(Cell):
     survey: Survey
     n: int
-    estimators: tuple[Any, ...]
+    estimators: list[str]
     z: float
 
     def prepare(self) -> Outputs:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from mcengine.designs import QuantitativeDesign, YesNoDesign
-from mcengine.errors import InputError, suggest
+from mcengine.designs.design import REPRESENTATIVES
+from mcengine.errors import InputError
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import bounds_of, future_size
 from mcengine.npi.tally import MAX_DRAWS, Thresholds
@@ -20,7 +21,7 @@ from mcengine.studies.prediction import Predictor
 from mcengine.studies.survey import ATTRIBUTES, Survey, SurveyStudy
 from mcengine.sweep.spec.values import Value
 from mcengine.sweep.study import REQUIRED, Cell, Outputs, Parameters, Rows, Shared
-from mcengine.validation import MAX_SAMPLE_SIZE, Floats, Ints, whole_number
+from mcengine.validation import MAX_SAMPLE_SIZE, Floats, Ints, one_of, whole_number
 
 
 class Reproducibility(SurveyStudy):
@@ -42,10 +43,8 @@ class Reproducibility(SurveyStudy):
 
     def cell(self, parameters: Parameters, shared: Shared) -> Cell:
         survey, n = self.survey(parameters), whole_number("n", parameters["n"], 2, MAX_SAMPLE_SIZE)
-        m, representative = future_size(parameters.get("m"), n), parameters.get("representative", "exact")
-        if representative not in ("exact", "normal"):
-            hint = suggest(representative, ["exact", "normal"])
-            raise InputError(f"representative = {representative!r} is not known. {hint}")
+        m = future_size(parameters.get("m"), n)
+        representative = one_of("representative", parameters.get("representative", "exact"), REPRESENTATIVES)
         for size in (n, m):
             survey.design.group_sizes(size)
         effort = _Effort.of(shared["epsilon"], shared.get("n_b", ()), shared.get("n_o", ()))
@@ -53,7 +52,7 @@ class Reproducibility(SurveyStudy):
         bounds = bounds_of(parameters.get("support", "paper"), must_be_finite="n_o" in shared)
         predictor = Predictor.of(survey.design, m, statistics, effort.epsilon, bounds)
         applies = np.array([statistic in predictor.statistics for statistic in statistics])
-        return _ReproducibilityCell(survey, n, str(representative), predictor, applies, effort)
+        return _ReproducibilityCell(survey, n, representative, predictor, applies, effort)
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,7 @@ from mcengine.sweep.study import REQUIRED, Outputs, Parameters, Study
 ATTRIBUTES = {
     "truth": {"symbol": "θ", "long_name": "true value", "role": "truth"},
     "estimate": {"symbol": "θ̂", "long_name": "estimate", "role": "estimate"},
-    "variance": {
-        "symbol": "n·Var",
-        "long_name": "n times the moment estimator's variance",
-        "role": "variance",
-    },
+    "variance": {"symbol": "n·Var", "long_name": "n times the moment estimator's variance", "role": "variance"},
     "privacy": {"symbol": "Δ", "long_name": "degree of privacy", "role": "privacy"},
     "exposure": {"long_name": "P(trait | answer) of the most exposed carriers", "role": "exposure"},
     "protection": {"long_name": "protection, from 0 for a direct question to 1", "role": "protection"},
@@ -47,10 +43,8 @@ class Survey:
 
     def simulated(self, n: int, streams: Streams, values_each: int = 0) -> Iterator[tuple[slice, Any]]:
         """Surveys, as many at a time as fit into the processor's cache, and their rows."""
-        states, step = (
-            streams.states("data"),
-            max(1, _VALUES_AT_ONCE // (values_each or self.design.values_in_survey(n))),
-        )
+        states = streams.states("data")
+        step = max(1, _VALUES_AT_ONCE // (values_each or self.design.values_in_survey(n)))
         for first in range(0, len(states), step):
             rows = slice(first, first + step)
             yield rows, self.design.surveys(self.population, n, Draws(states[rows]))

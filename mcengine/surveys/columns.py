@@ -1,5 +1,6 @@
 """What the cells of a column mean: numbers, answers, groups or labels."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,13 +54,16 @@ class Columns:
         return self.numbers(name)
 
     def labels(self, name: str) -> pd.Categorical:
-        """Spellings that differ only in case and spaces are one label, written as it first appears."""
+        """Spellings that differ only in case and spaces are one label, written as it first appears.
+
+        Labels are in order, as numbers if all of them are.
+        """
         codes, text = self._distinct(name)
         firsts = self.table.frame[name].iloc[np.unique(codes, return_index=True)[1]]
-        spelt = pd.Series([str(cell).strip() for cell in firsts], dtype=object).str.replace(
-            r"^(\d+)\.0$", r"\1", regex=True
-        )
+        spelt = pd.Series([re.sub(r"^(\d+)\.0$", r"\1", str(cell).strip()) for cell in firsts], dtype=object)
         merged = pd.Categorical(spelt.groupby(text.astype(object)).transform("first").where(text.notna()))
+        if not (numbers := pd.to_numeric(merged.categories, errors="coerce")).hasnans:
+            merged = merged.reorder_categories(merged.categories[numbers.argsort()])
         return merged.take(codes)
 
     def groups(self, name: str, design: Design, treated: object) -> Floats:
@@ -84,8 +88,8 @@ class Columns:
         return np.where(keys.isna(), np.nan, np.where(keys.isin([chosen]), first, second))[codes]
 
     def _distinct(self, name: str) -> tuple[Any, pd.Series]:
-        codes, cells = pd.factorize(self.table.frame[name].to_numpy(object), use_na_sentinel=False)
-        text = pd.Series(cells, dtype="string[pyarrow]").str.strip().str.lower().str.replace("−", "-")
+        codes, cells = pd.factorize(self.table.frame[name], use_na_sentinel=False)
+        text = pd.Series(cells.to_numpy(object), dtype="string[pyarrow]").str.strip().str.lower().str.replace("−", "-")
         return codes, text.mask(text.isin(_MISSING))
 
     def _parsed(self, name: str, codes: Any, text: pd.Series) -> Floats:

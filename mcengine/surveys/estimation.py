@@ -1,5 +1,6 @@
 """`mc.estimate`: from the columns of a real survey to its findings."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +55,7 @@ def estimate(
     """
     if not isinstance(design, Design):
         raise InputError(f"design = {design!r} is not valid: give a design, such as mc.designs.Warner(p=0.7).")
-    for option, column, is_needed in (("group", group, design.group_codes), ("direct", direct, design.asks_directly)):
-        if (column is None) == bool(is_needed):
-            raise InputError(f"The design '{design.name}' {'needs a' if is_needed else 'has no'} --{option} column.")
+    design.check_columns(group, direct)
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal = {decimal!r} is not valid: give '.' or ','.")
     if weights is not None and epsilon is not None:
@@ -73,23 +72,31 @@ def estimate(
         raise InputError("The response, group, direct and weights must be different columns.")
     wanted = list(dict.fromkeys([*named.values(), *terms, *([] if by is None else [by])]))
     columns = Columns(read(data, wanted, encoding, sheet), decimal)
+    labels = None if by is None else columns.labels(by)
+    if labels is not None and len(labels.categories) > MAX_SUBGROUPS:
+        raise InputError(f"'{by}' has {len(labels.categories):,} values. The limit is {MAX_SUBGROUPS:,} subgroups.")
     sample, is_used = _sample(columns, design, named, treated)
     covariates = pd.DataFrame({name: columns.covariate(name) for name in terms}, columns.table.frame.index)[is_used]
-    found = Findings(design=design.name, level=level, **_counts(is_used), **analysis.of(sample, covariates))
-    if by is not None:
-        labels, found["subgroups"] = columns.labels(by), {}
-        if len(labels.categories) > MAX_SUBGROUPS:
-            raise InputError(f"'{by}' has {len(labels.categories):,} values. The limit is {MAX_SUBGROUPS:,} subgroups.")
-        for code, label in enumerate(labels.categories):
-            belongs = labels.codes == code
-            try:
-                part = analysis.of(sample.part(belongs[is_used]), covariates[belongs[is_used]], is_subgroup=True)
-            except InputError as error:
-                part = {"notes": [str(error)]}
-            found["subgroups"][label] = _counts(is_used[belongs]) | part
-        if unlabelled := int((labels.codes < 0).sum()):
+    counts = _counts(int(is_used.sum()), is_used.size)
+    found = Findings(design=design.name, level=level, **counts, **analysis.of(sample, covariates))
+    if labels is not None:
+        found["subgroups"] = dict(_subgroups(analysis, sample, covariates, labels, is_used))
+        if unlabelled := int(labels.isna().sum()):
             found["notes"].append(f"Rows without '{by}' are in no subgroup: {unlabelled:,}.")
     return found
+
+
+def _subgroups(
+    analysis: Analysis, sample: Sample, covariates: pd.DataFrame, labels: pd.Categorical, is_used: Any
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    members = covariates.groupby(labels[is_used], observed=True).indices
+    for label, size in labels.value_counts().items():
+        rows = members.get(label, np.empty(0, np.intp))
+        try:
+            part = analysis.of(sample.part(rows), covariates.iloc[rows], is_subgroup=True)
+        except InputError as error:
+            part = {"notes": [str(error)]}
+        yield label, _counts(rows.size, size) | part
 
 
 def _parsed(formula: str | None, response: str) -> Any:
@@ -115,11 +122,10 @@ def _sample(columns: Columns, design: Design, named: dict[str, str], treated: ob
     used = {role: column[is_used] for role, column in values.items()}
     try:
         responses = design.checked(used["answers"], used.get("group"), used.get("direct"))
-        design.as_survey(responses)
+        return Sample(design, responses, used.get("weights")), is_used
     except BadAnswer as error:
         raise columns.refusal(named[error.name], int(np.flatnonzero(is_used)[error.position]), error.problem) from None
-    return Sample(design, responses, used.get("weights")), is_used
 
 
-def _counts(is_used: Any) -> dict[str, int]:
-    return {"n_used": int(is_used.sum()), "n_missing": int((~is_used).sum())}
+def _counts(used: int, total: int) -> dict[str, int]:
+    return {"n_used": used, "n_missing": total - used}

@@ -1,7 +1,6 @@
 """Finding the wanted columns in a survey file."""
 
 import csv
-import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +9,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mcengine.errors import InputError, suggest
@@ -41,7 +41,8 @@ def read(source: Any, wanted: Sequence[str], encoding: str, sheet: str | None) -
         frame = _through_pandas(pd.read_stata if suffix == ".dta" else pd.read_spss, path)
         return read(frame.set_axis(range(1, len(frame) + 1)), wanted, encoding, sheet)
     try:
-        return _delimited(path.read_bytes().decode(encoding).removeprefix("\ufeff"), wanted)
+        with path.open(encoding=encoding, newline="") as lines:
+            return _delimited(lines, wanted)
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"{path} is not {encoding} text ({error}). Save it as UTF-8, or give --encoding (cp1252, utf-16)."
@@ -70,12 +71,11 @@ def _workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.DataFr
     return _below_header(iter(sheets[sheet]), _header(sheets[sheet], wanted)[2], wanted)
 
 
-def _delimited(text: str, wanted: Sequence[str]) -> Table:
+def _delimited(lines: Iterator[str], wanted: Sequence[str]) -> Table:
     def rows(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[list[str]]:
         return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
-    lines = io.StringIO(text, newline="")
-    top = list(itertools.islice(lines, _HEADER_WITHIN))
+    top = [line.removeprefix("\ufeff") for line in itertools.islice(lines, _HEADER_WITHIN)]
     headers = {delimiter: _header(rows(top, delimiter, False), wanted) for delimiter in _DELIMITERS}
     delimiter = max(headers, key=lambda each: headers[each][:2])
     frame = _below_header(rows(itertools.chain(top, lines), delimiter, True), headers[delimiter][2], wanted)
@@ -95,26 +95,32 @@ def _below_header(rows: Iterator[list[str]], place: int, wanted: Sequence[str]) 
     header = next(itertools.islice(rows, place, None), [])
     if not any(header):
         raise InputError("The file is empty.")
-    pick, numbers, last = itemgetter(*_places(header, wanted)), [], header
-    cells: list[Any] = []
+    places = _places(header, wanted)
+    pick, first = itemgetter(*places), places[0]
     width = max(place for place, name in enumerate(header) if name.strip()) + 1
+    cells: list[Any] = []
+    skipped, empty, last = [], set(), header
     for number, row in enumerate(rows, place + 2):
-        is_blank = not "".join(row).strip()
-        if is_blank and (len(row) < width or not cells):  # a row of empty cells is a respondent who gave no answers
+        if len(row) == width and row[first].strip():
+            last = row
+        elif "".join(row).strip():
+            if len(row) < width or "".join(row[width:]).strip():
+                raise InputError(f"Row {number} has {len(row)} cells, but the header has {width}. Mend or delete it.")
+            last = row
+        elif len(row) < width or not cells:
+            skipped.append(number - place - 2)
             continue
-        if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
-            raise InputError(f"Row {number} has {len(row)} cells, but the header has {width}. Mend or delete it.")
-        numbers.append(number)
+        else:  # a respondent who gave no answers, unless no other follows
+            empty.add(len(cells))
         cells.append(pick(row))
-        if not is_blank:
-            last, end = row, len(cells)
     if not cells:
         raise InputError("The file has a header, but no answers below it.")
+    while len(cells) - 1 in empty:
+        cells.pop()
+    numbers = np.delete(np.arange(place + 2, number + 1), skipped)[: len(cells)]
     if _TOTAL.fullmatch(label := next(cell for cell in last if cell.strip())):
-        raise InputError(
-            f"Row {numbers[end - 1]} ('{label.strip()}') looks like a summary, not a respondent. Delete it."
-        )
-    return pd.DataFrame(cells[:end], numbers[:end], list(wanted), dtype=object)
+        raise InputError(f"Row {numbers[-1]} ('{label.strip()}') looks like a summary, not a respondent. Delete it.")
+    return pd.DataFrame(np.array(cells, object), numbers, list(wanted), dtype=object)
 
 
 def _places(header: list[Any], wanted: Sequence[str]) -> list[int]:

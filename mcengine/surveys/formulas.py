@@ -28,6 +28,10 @@ class Formula:
     def regress(self, sample: Sample, covariates: pd.DataFrame, z: float) -> tuple[dict[str, Any], list[str]]:
         """Each regression that suits the design, on the complete rows, and a note for each that fails."""
         is_complete = covariates.notna().all(axis=1).to_numpy()
+        if is_complete.sum() < 2:
+            raise InputError(
+                f"A regression needs rows with all of {', '.join(self.columns)}, and there are {is_complete.sum()}."
+            )
         sample, (terms, x) = sample.part(is_complete), self._matrix(covariates[is_complete])
         found: dict[str, Any] = {}
         notes = []

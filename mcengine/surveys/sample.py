@@ -1,8 +1,7 @@
 """The respondents of one survey, with their scores and sampling weights."""
 
-import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,63 +9,80 @@ import numpy as np
 from mcengine.designs import Design, Responses
 from mcengine.designs.categorical import CategoricalDesign, mean_scores
 from mcengine.designs.design import Fit
+from mcengine.errors import InputError
 from mcengine.validation import Floats, Ints
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sample:
+    """Making one checks the answers against the design."""
+
     design: Design
     responses: Responses
     weights: Floats | None
+    survey: Any = field(init=False)
+    """In the form that the design fits. Weighted counts add up to the effective size of their sample."""
 
-    @functools.cached_property
-    def survey(self) -> Any:
-        """In the form that the design fits. Weighted counts add up to the effective size of their sample."""
-        survey = self.design.as_survey(self.responses)
+    def __post_init__(self) -> None:
+        self.survey = self.design.as_survey(self.responses)
         if self.weights is not None and isinstance(self.design, CategoricalDesign):
-            table = self.design.score_table(survey.shape[2])
-            for question, (rows, answers) in enumerate(self._answers(self.design)):
-                weights, scores = self.weights[rows], table[question, answers]
-                mean, variance = _weighted_mean(scores, weights)
-                size = weights.sum() ** 2 / (weights @ weights)
-                if np.ptp(scores):
-                    size = 1 + np.average((scores - mean) ** 2, weights=weights) / variance
-                survey[0, question] = np.bincount(answers, weights, survey.shape[2]) * (size / weights.sum())
-        return survey
+            width = self.survey.shape[2]
+            for question, (rows, answers) in enumerate(self.answers()):
+                counts = np.bincount(answers.astype(np.intp), self.weights[rows], width)
+                size = self._effective_size(rows, self.design.score_table(width)[question, answers.astype(np.intp)])
+                self.survey[0, question] = counts * (size / counts.sum())
+
+    def answers(self) -> list[tuple[Ints, Floats]]:
+        """The rows and answers of each question."""
+        found = []
+        for group, column in self.design.asked():
+            values, codes = getattr(self.responses, column), self.responses.group
+            rows = np.arange(values.size) if codes is None else np.flatnonzero(codes == self.design.group_codes[group])
+            found.append((rows, values[rows]))
+        return found
 
     def scored(self) -> list[tuple[Ints, Floats]]:
         """The rows and scores of samples whose means add up to the moment estimate."""
-        design = self.design
-        if not isinstance(design, CategoricalDesign):
-            return [(self._rows(group), scores[0]) for group, scores in enumerate(design.score_samples(self.survey))]
-        table = design.score_table(self.survey.shape[2])
-        table = table * design.weights(mean_scores(self.survey, table)[1]).T
-        return [(rows, scores[answers]) for scores, (rows, answers) in zip(table, self._answers(design), strict=True)]
+        design, (rows, answers) = self.design, zip(*self.answers(), strict=True)
+        if isinstance(design, CategoricalDesign):
+            table = design.score_table(self.survey.shape[2])
+            table = table * design.weights(mean_scores(self.survey, table)[1]).T
+            scores = [row[given.astype(np.intp)] for row, given in zip(table, answers, strict=True)]
+        else:
+            scores = [sample[0] for sample in design.score_samples(self.survey)]
+        return list(zip(rows, scores, strict=True))
+
+    def moments(self, rows: Ints, values: Floats) -> tuple[float, float]:
+        """The population's mean (Hájek's) and variance, from the values of some rows."""
+        weights = None if self.weights is None else self.weights[rows]
+        mean = float(np.average(values, weights=weights))
+        return mean, float(np.average((values - mean) ** 2, weights=weights)) * rows.size / (rows.size - 1)
 
     def fits(self, z: float) -> dict[str, Fit]:
         design = self.design
         if self.weights is None or isinstance(design, CategoricalDesign):
             return dict(zip(design.estimators, design.fit(self.survey, design.estimators, z), strict=True))
-        mean, variance = np.sum([_weighted_mean(scores, self.weights[rows]) for rows, scores in self.scored()], axis=0)
-        se = math.sqrt(variance)
+        mean = sum(self.moments(*part)[0] for part in self.scored())
+        se = math.sqrt(sum(self._variance_of_mean(*part) for part in self.scored()))
         return {"moment": Fit(*np.array([[mean], [se], [mean - z * se], [mean + z * se]]))}
 
-    def part(self, is_kept: Any) -> "Sample":
-        *columns, weights = (None if values is None else values[is_kept] for values in (*self.responses, self.weights))
+    def part(self, rows: Any) -> "Sample":
+        *columns, weights = (None if values is None else values[rows] for values in (*self.responses, self.weights))
+        if (size := np.size(columns[0])) < 2:  # type: ignore[arg-type]
+            raise InputError(f"An estimate needs two complete rows, and there are {size}.")
         return Sample(self.design, self.design.checked(*columns), weights)  # type: ignore[arg-type]
 
-    def _rows(self, group: int) -> Ints:
-        if self.responses.group is None:
-            return np.arange(self.responses.answers.size)
-        return np.flatnonzero(self.responses.group == self.design.group_codes[group])
+    def _shares(self, rows: Ints) -> Floats:
+        assert self.weights is not None
+        return self.weights[rows] / self.weights[rows].sum()
 
-    def _answers(self, design: CategoricalDesign) -> list[tuple[Ints, Ints]]:
-        asked = ((self._rows(group), getattr(self.responses, column)) for group, column in design.asked())
-        return [(rows, values[rows].astype(np.int64)) for rows, values in asked]
+    def _variance_of_mean(self, rows: Ints, values: Floats) -> float:
+        """By linearisation."""
+        gaps = self._shares(rows) * (values - self.moments(rows, values)[0])
+        return float(gaps @ gaps) * rows.size / (rows.size - 1)
 
-
-def _weighted_mean(values: Floats, weights: Floats) -> tuple[float, float]:
-    """Hájek's mean, and its linearised variance."""
-    shares = weights / weights.sum()
-    mean = float(shares @ values)
-    return mean, ((shares * (values - mean)) ** 2).sum() * values.size / (values.size - 1)
+    def _effective_size(self, rows: Ints, scores: Floats) -> float:
+        """That of an unweighted sample with the same shares and standard error or, if all scores agree, Kish's."""
+        if not np.ptp(scores):
+            return 1 / float((self._shares(rows) ** 2).sum())
+        return 1 + self.moments(rows, scores)[1] * (1 - 1 / rows.size) / self._variance_of_mean(rows, scores)

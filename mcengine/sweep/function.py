@@ -87,11 +87,7 @@ class FunctionStudy(Study):
         inner = function.func if isinstance(function, functools.partial) else function
         declared: Declaration = getattr(inner, "mcengine_declaration", Declaration())
         self.declared = declared
-        self.block, self.labels, self.unrepeatable = (
-            declared.block or 1,
-            declared.labels,
-            declared.unrepeatable,
-        )
+        self.block, self.labels, self.unrepeatable = (declared.block or 1, declared.labels, declared.unrepeatable)
         self._defaults, self._takes_anything = _keywords(function)
         self._floats = {
             name

@@ -1,5 +1,6 @@
 """The design that the manual adds from outside the package."""
 
+import json
 import re
 
 import pytest
@@ -42,3 +43,12 @@ def test_with_mirrored_decks_it_is_as_reproducible_as_warners(folder):
         for case in cases
     )
     assert 0 < kuk == pytest.approx(warner)
+
+
+def test_the_command_line_estimates_with_it(folder):
+    (folder / "answers.csv").write_text("red\n" + "1\n" * 38 + "0\n" * 62)
+    common = ("estimate", "answers.csv", "--response", "red", "--set", "red_with=0.8,red_without=0.2", "--design")
+    found = json.loads(cli(*common, "kuk.py:Kuk", "--json", cwd=folder).stdout)
+    assert found["estimates"]["moment"]["estimate"] == pytest.approx(0.3)
+    assert "Did you mean 'Kuk'" in cli(*common, "kuk.py:kuk", cwd=folder, expect=2).stderr
+    assert "not a subclass" in cli(*common, "kuk.py:estimation", cwd=folder, expect=2).stderr

@@ -145,3 +145,29 @@ def test_answers_that_the_design_cannot_explain_have_no_privacy_figure(design):
     found = mc.estimate(frame, design, response="y", weights="w", group="g" if design.group_codes else None)
     assert "privacy" not in found
     assert found["notes"][-1].startswith("Privacy is left out")
+
+
+def test_a_control_parameter_that_is_set_is_kept_and_the_others_are_estimated():
+    wide = {"control": "negative_binomial", "control_size": 50.0, "control2_size": 40.0}
+    truth = d.KowalczykWieczorkowski(control="negative_binomial", control_mean=2, control_size=1)
+    answers, group, direct = truth.simulate(d.Trait(prevalence=0.3), 4000, rng=1)
+    frame = pd.DataFrame({"y": answers, "g": group, "x": direct})
+    found = mc.estimate(frame, d.KowalczykWieczorkowski(**wide), response="y", group="g", direct="x")
+    first, second = frame.groupby("g").x.mean()
+    expected = d.KowalczykWieczorkowski(**wide, control_mean=first, control2_mean=second)
+    trait = d.Trait(prevalence=found["estimates"]["moment"]["estimate"])
+    assert found["privacy"]["protection"] == pytest.approx(expected.protection(trait))
+
+
+def test_numbered_subgroups_are_in_order_and_small_ones_say_why_they_have_no_estimate():
+    frame = pd.DataFrame({"y": [0, 1, 1, None, 1, 1, 0, None], "wave": [10, 10, 2, 2, 1, 1, 1, 3]})
+    parts = mc.estimate(frame, d.Direct(), response="y", by="wave")["subgroups"]
+    counts = [(label, part["n_used"], part["n_missing"]) for label, part in parts.items()]
+    assert counts == [("1", 3, 0), ("2", 1, 1), ("3", 0, 1), ("10", 2, 0)]
+    assert parts["1"]["estimates"]["moment"]["estimate"] == pytest.approx(2 / 3)
+    assert "two complete rows" in parts["2"]["notes"][0]
+
+
+def test_a_covariate_without_values_is_named():
+    with pytest.raises(mc.InputError, match="all of age, and there are 1"):
+        mc.estimate(pd.DataFrame({"y": [0, 1, 1], "age": [None, None, 3]}), WARNER, response="y", formula="age")

@@ -15,10 +15,10 @@ from matplotlib.lines import Line2D
 from mcengine.analysis.means import shortfall
 from mcengine.analysis.selection import axes_of, check_axes, label, variables_of
 from mcengine.errors import InputError
+from mcengine.proportions import Z_95
 
 MAX_PANELS = 48
 MAX_CURVES = 24
-Z_95 = 1.959964
 # Okabe and Ito's colours, and two of Tol's, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255", "#999933")
 _DASHES = ("-", "--", ":", "-.")

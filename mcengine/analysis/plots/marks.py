@@ -86,10 +86,8 @@ def lollipop(ds: xr.Dataset, of: str | None = None, y: str | None = None, truth:
 
 def zipper(ds: xr.Dataset, truth: Truth = None) -> Figure:
     """Intervals, ranked by how nearly they miss the truth (Morris, White and Crowther, 2019)."""
-    coverage, first = (
-        figures(ds.drop_vars("coverage", errors="ignore"), ["coverage"], truth),
-        ds.isel(replication=slice(_MOST_INTERVALS)),
-    )
+    coverage = figures(ds.drop_vars("coverage", errors="ignore"), ["coverage"], truth)
+    first = ds.isel(replication=slice(_MOST_INTERVALS))
     with styled():
         frame = Frame(coverage, varying(coverage.coverage), sharex=False)
         inputs = computed(xr.Dataset(estimator_inputs(first, truth, None, {})))

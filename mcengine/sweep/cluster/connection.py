@@ -52,11 +52,7 @@ def cluster_pool(job: Job, options: Options, tell: Callable[[str], None]) -> Ite
 @contextlib.contextmanager
 def _connected(options: Options) -> Iterator[Client]:
     address = _address(str(options.scheduler))
-    files = {
-        "tls_ca_file": options.tls_ca_file,
-        "tls_client_cert": options.tls_cert,
-        "tls_client_key": options.tls_key,
-    }
+    files = {"tls_ca_file": options.tls_ca_file, "tls_client_cert": options.tls_cert, "tls_client_key": options.tls_key}
     given: dict[str, Any] = {name: path for name, path in files.items() if path is not None}
     if given and "://" not in address:
         address = f"tls://{address}"

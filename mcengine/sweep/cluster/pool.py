@@ -55,13 +55,7 @@ class ClusterPool:
         wait: float,
         waiting_for: Callable[[], str] = lambda: "Waiting for workers to join.",
     ) -> None:
-        self._client, self._job, self._tell, self._wait, self._waiting_for = (
-            client,
-            job,
-            tell,
-            wait,
-            waiting_for,
-        )
+        self._client, self._job, self._tell, self._wait, self._waiting_for = (client, job, tell, wait, waiting_for)
         self._admission = vetting.versions(job.parcel.libraries), pickle.dumps(job)
         self._workers: dict[str, _Worker] = {}
         self._tasks: set[asyncio.Task[Any]] = set()

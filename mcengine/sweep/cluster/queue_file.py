@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 from mcengine.errors import InputError, suggest
 from mcengine.sweep.cluster.scheduler import LOOPBACK
 from mcengine.sweep.spec.experiment import read_toml
-from mcengine.validation import whole_number
+from mcengine.validation import one_of, whole_number
 
 MAX_JOBS = 10_000
 _SYSTEMS = {  # the job's class in dask-jobqueue, and the command that lists a user's jobs
@@ -47,9 +47,7 @@ class QueueFile:
     def read(cls, path: Path) -> Self:
         table = {key.replace("-", "_"): value for key, value in read_toml(path).items()}
         try:
-            system = str(table.get("system", "")).lower()
-            if system not in _SYSTEMS:
-                raise InputError(f"system = {table.get('system')!r} is not known. {suggest(system, _SYSTEMS)}")
+            system = one_of("system", str(table.get("system", "")).lower(), _SYSTEMS)
             known = [*_OWN_KEYS, *_job_keys(_job_class(system))]
             for key in table.keys() - known:
                 raise InputError(f"'{key}' is not known. {suggest(key, known)}")

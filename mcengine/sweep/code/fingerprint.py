@@ -34,8 +34,8 @@ class Fingerprint:
         self._package = package
         self._seen: dict[int, tuple[Any, str]] = {}
 
-    def add(self, name: str, value: Any) -> None:
-        text = self._describe(value, frozenset())
+    def add(self, name: str, value: Any, names: frozenset[str] = frozenset()) -> None:
+        text = self._describe(value, names)
         if text != name:
             self._record(name, text)
 
@@ -101,17 +101,12 @@ class Fingerprint:
             zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
         )
         for key, value in (defaults | (function.__kwdefaults__ or {}) | closure).items():
-            self._bind(f"{name}.{key}", value, names)
+            self.add(f"{name}.{key}", value, names)
         for key, value in reached.items():
-            self._bind(key, value, names)
+            self.add(key, value, names)
         for module in self._imported_inside(function):
             self._module(module, names)
         return f"<lambda {digest(text.encode())}>" if name == "<lambda>" else name
-
-    def _bind(self, name: str, value: Any, names: frozenset[str]) -> None:
-        text = self._describe(value, names)
-        if text != name:
-            self._record(name, text)
 
     def _class(self, cls: type) -> str:
         if not self._is_own(cls.__module__):
@@ -123,7 +118,7 @@ class Fingerprint:
             is_special = name.startswith("__") or name in _CLASS_BOOKKEEPING
             is_written = isinstance(member, FunctionType) and not member.__code__.co_filename.startswith("<s")
             if (is_written and not hasattr(member, "__wrapped__")) or not is_special:
-                self._bind(f"{cls.__name__}.{name}", member, frozenset())
+                self.add(f"{cls.__name__}.{name}", member)
         return cls.__name__
 
     def _module(self, module: ModuleType, names: frozenset[str]) -> str:
@@ -133,7 +128,7 @@ class Fingerprint:
             members = {name: value for name, value in vars(module).items() if not name.startswith("__")}
             looks_up_by_text = names & {"getattr", "vars", "__dict__"}
             for name in sorted(members if looks_up_by_text else names & members.keys()):
-                self._bind(name, members[name], names)
+                self.add(name, members[name], names)
         return f"module {module.__name__}"
 
     def _is_own(self, module_name: str | None) -> bool:

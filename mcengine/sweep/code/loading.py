@@ -42,18 +42,25 @@ def load_study(reference: Any, folder: Path) -> LoadedStudy:
         is_importable = file and module and is_local(module) and module.__name__ != "__main__"
         name = f"{module and module.__name__}:{getattr(reference, '__qualname__', '<object>')}"
         return _users_study(reference, name, _import_root(module) if module and is_importable else None)
-    source, colon, attribute = reference.strip().rpartition(":")
-    if not colon:
-        return _built_in(attribute)
+    if ":" not in reference:
+        return _built_in(reference.strip())
+    with imported("study", reference, folder) as (found, name, home):
+        return _users_study(found, name, home)
+
+
+@contextlib.contextmanager
+def imported(kind: str, reference: str, folder: Path) -> Iterator[tuple[Any, str, Path]]:
+    """What `file.py:name` or `module:name` refers to, that name without any folder, and the folder."""
+    source, _, attribute = reference.strip().rpartition(":")
     if source.endswith(".py"):
         file = (folder / source).resolve()
         folder, source = file.parent, file.name
     with importing_from(folder.resolve()):
-        module = _import(source, folder.resolve())
+        module = _import(kind, source, folder.resolve())
         if not hasattr(module, attribute):
             defined = [k for k, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__]
-            raise InputError(f"{source} has no study '{attribute}'. {suggest(attribute, defined)}")
-        return _users_study(getattr(module, attribute), f"{source}:{attribute}", folder.resolve())
+            raise InputError(f"{source} has no {kind} '{attribute}'. {suggest(attribute, defined)}")
+        yield getattr(module, attribute), f"{source}:{attribute}", folder.resolve()
 
 
 @contextlib.contextmanager
@@ -94,10 +101,11 @@ def _built_in(name: str) -> LoadedStudy:
     return LoadedStudy(study, name, None, {}, pack(study, Fingerprint(), None))
 
 
-def _import(source: str, folder: Path) -> ModuleType:
+def _import(kind: str, source: str, folder: Path) -> ModuleType:
     file = folder / source
     if source.endswith(".py") and not file.is_file():
-        raise InputError(f"The study's file {file} does not exist. Its path starts at the experiment's folder.")
+        hint = " Its path starts at the experiment's folder." * (kind == "study")
+        raise InputError(f"The {kind}'s file {file} does not exist.{hint}")
     try:
         if not source.endswith(".py"):
             return importlib.import_module(source)
@@ -111,7 +119,7 @@ def _import(source: str, folder: Path) -> ModuleType:
         note = Note.of(error)
         place = note.traceback.rpartition("  File ")[2].partition("\n")[0]
         where = f" ({place})" if ".py" in place else ""
-        raise InputError(f"Importing the study from {source} failed{where}: {note.error}") from None
+        raise InputError(f"Importing the {kind} from {source} failed{where}: {note.error}") from None
     return module
 
 

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcengine.errors import InputError
+from mcengine.statuses import Status
 from mcengine.sweep.run import growth
 from mcengine.sweep.run.plan import pending
 from mcengine.sweep.run.replays import select_shared
 from mcengine.sweep.run.resolution import Sweep
-from mcengine.sweep.store.files import files_at
-from mcengine.sweep.store.layout import Status
 from mcengine.sweep.store.reader import Reader
 from mcengine.sweep.store.writer import Writer
 from mcengine.sweep.study import Outputs
@@ -62,7 +61,7 @@ class OldStore:
 
     @classmethod
     def open(cls, sweep: Sweep, location: str, keys: NDArray[np.bytes_]) -> "OldStore":
-        reader = Reader(files_at(location))
+        reader = Reader.at(location)
         old, new = reader.record, sweep.record
         differences = growth.foundation_differences(old, new)
         for name, values in new.shared.items():
@@ -87,10 +86,7 @@ class OldStore:
                 sizes = dict(zip(dims, values.shape[lead:], strict=True))
                 if not (sizes.keys() & old.shared.keys()) - new.shared.keys():
                     kept = now.get(name, tuple(dim for dim in dims if dim not in self.sweep.job.constant))
-                    result[name] = (
-                        kept,
-                        values.reshape(values.shape[:lead] + tuple(sizes.get(d, 1) for d in kept)),
-                    )
+                    result[name] = (kept, values.reshape(values.shape[:lead] + tuple(sizes.get(d, 1) for d in kept)))
             return result
 
         def convert(piece: Piece) -> Piece:

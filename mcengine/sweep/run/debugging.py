@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from mcengine.errors import InputError, suggest
+from mcengine.statuses import Status
 from mcengine.streams import Streams
 from mcengine.sweep.code.loading import importing_from
 from mcengine.sweep.run.plan import find
 from mcengine.sweep.run.resolution import Sweep
-from mcengine.sweep.store.layout import Status
 from mcengine.sweep.store.reader import Reader
 from mcengine.validation import pick, whole_number
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcengine.errors import InputError, Interrupted, SweepError
+from mcengine.statuses import Status
 from mcengine.sweep.run import plan as plans
 from mcengine.sweep.run.copying import NONE, OldStore, best_matches, copy_finished, finished
 from mcengine.sweep.run.driver import Driver
@@ -19,7 +20,7 @@ from mcengine.sweep.run.precision import Judge, Rounds, check_rules
 from mcengine.sweep.run.recording import Recorder
 from mcengine.sweep.run.replays import check_replays
 from mcengine.sweep.run.resolution import Sweep
-from mcengine.sweep.store.layout import Layout, Status
+from mcengine.sweep.store.layout import Layout
 from mcengine.sweep.store.outputs import with_outputs
 from mcengine.sweep.store.record import Record
 from mcengine.sweep.store.writer import Writer

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from dask.system import CPU_COUNT
 
+from mcengine.statuses import Status
 from mcengine.sweep.run.copying import best_matches, finished
 from mcengine.sweep.run.driver import Driver
 from mcengine.sweep.run.options import Options
 from mcengine.sweep.run.plan import Plan
 from mcengine.sweep.run.resolution import Sweep
-from mcengine.sweep.store.layout import Status
 from mcengine.sweep.store.outputs import with_outputs
 from mcengine.sweep.store.reader import Reader
 from mcengine.sweep.store.record import Record

@@ -8,8 +8,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from mcengine.statuses import Status
 from mcengine.sweep.spec.cells import Cells, Rectangle
-from mcengine.sweep.store.layout import Status
 from mcengine.sweep.store.reader import Reader, runs
 from mcengine.sweep.work.batch import Span
 from mcengine.validation import Ints

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from mcengine.statuses import Status
 from mcengine.sweep.store.files import Files
-from mcengine.sweep.store.layout import Status
 from mcengine.sweep.store.record import Record
 from mcengine.sweep.store.writer import Writer
 from mcengine.validation import Floats

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcengine.errors import InputError
+from mcengine.statuses import Status
 from mcengine.sweep.run.driver import Driver
 from mcengine.sweep.run.plan import Plan, Stretch, find, spread
 from mcengine.sweep.run.resolution import Sweep
-from mcengine.sweep.store.layout import Status
 from mcengine.sweep.store.outputs import differs
 from mcengine.sweep.store.reader import Reader
 from mcengine.sweep.study import Outputs, Shared
@@ -56,11 +56,7 @@ def select_shared(outputs: Outputs, have: Shared, want: Shared, lead: int) -> Ou
 def _mismatch(sweep: Sweep, store: Reader, fresh: Piece) -> str | None:
     if fresh.failures():
         return f"it now fails with {fresh.notes[fresh.start].error}"
-    stored, old, new = (
-        store.piece(fresh.position, fresh.start, fresh.stop),
-        store.record.shared,
-        sweep.record.shared,
-    )
+    stored, old, new = (store.piece(fresh.position, fresh.start, fresh.stop), store.record.shared, sweep.record.shared)
     common = {dim: tuple(np.intersect1d(values, new[dim]).tolist()) for dim, values in old.items() if dim in new}
     for lead, before, after in ((1, stored.outputs, fresh.outputs), (0, stored.per_cell, fresh.per_cell)):
         after = select_shared(after, new, common, lead)

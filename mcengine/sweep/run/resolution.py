@@ -105,10 +105,7 @@ def _with_code_checked(sweep: Sweep) -> Sweep:
         return replace(sweep, options=sweep.options.model_copy(update={"retry_failed": True}))
     if not sweep.options.accept_code_change:
         raise growth.code_change(old.study, record.study, sweep.files.name)
-    change = {
-        "date": f"{datetime.now(UTC):%Y-%m-%d}",
-        "changed": growth.changed_code(old.study, record.study),
-    }
+    change = {"date": f"{datetime.now(UTC):%Y-%m-%d}", "changed": growth.changed_code(old.study, record.study)}
     return replace(sweep, record=replace(record, accepted_changes=[*record.accepted_changes, change]))
 
 

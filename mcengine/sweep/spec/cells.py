@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcengine.errors import InputError, missing, suggest
-from mcengine.sweep.spec.grid import Grid
+from mcengine.sweep.spec.grid import EXPERIMENT_KEYS, Grid
 from mcengine.sweep.spec.values import MAX_CELLS, Value, equals_default
 from mcengine.sweep.study import REQUIRED, Parameters, Study
 
 MAX_TOTAL_REPLICATIONS = 10**10
 MAX_SHARED_VALUES = 1_000_000
-_EXPERIMENT_KEYS = ("study", "replications", "seed", "where", "same_data", "precision")
 
 
 class Point(NamedTuple):
@@ -157,7 +156,7 @@ class Cells:
                     )
 
     def _remedy(self, name: str, taken: set[str]) -> str:
-        if name in _EXPERIMENT_KEYS:
+        if name in EXPERIMENT_KEYS:
             return "It belongs to the experiment: move it above [grid]."
         return suggest(name, sorted({*taken, *self.study.shared}))
 

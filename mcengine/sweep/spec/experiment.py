@@ -10,12 +10,11 @@ from pydantic import Field
 
 from mcengine.errors import InputError, suggest
 from mcengine.settings import Settings
-from mcengine.sweep.spec.grid import Grid
+from mcengine.sweep.spec.grid import EXPERIMENT_KEYS, Grid
 from mcengine.validation import whole_number
 
 MAX_REPLICATIONS = 2_000_000_000
 _REQUIRED_KEYS = ("study", "replications", "seed")
-_KEYS = (*_REQUIRED_KEYS, "grid", "where", "same_data", "precision")
 
 
 class Precision(Settings):
@@ -118,8 +117,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def _check_keys(table: dict[str, Any]) -> None:
     for key in table:
-        if key not in _KEYS:
-            raise InputError(f"'{key}' is not known. {suggest(key, _KEYS)} Parameters go under [grid].")
+        if key not in EXPERIMENT_KEYS:
+            raise InputError(f"'{key}' is not known. {suggest(key, EXPERIMENT_KEYS)} Parameters go under [grid].")
     grid = table.get("grid")
     for key in _REQUIRED_KEYS:
         if key not in table:

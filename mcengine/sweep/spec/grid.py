@@ -10,6 +10,7 @@ from mcengine.sweep.spec import values as vals
 from mcengine.sweep.spec.values import MAX_CELLS, Value
 
 MAX_AXES = 24
+EXPERIMENT_KEYS = ("study", "replications", "seed", "grid", "where", "same_data", "precision")
 STORE_NAMES = ("replication", "status", "_mcengine")
 _SELECTION_KEYWORDS = {"method": "technique", "tolerance": "tol", "drop": "drop_rule", "indexers": "indexer"}
 

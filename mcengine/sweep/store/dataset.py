@@ -11,9 +11,10 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from mcengine.errors import InputError
+from mcengine.statuses import Status
 from mcengine.sweep.store.arrays import Array, Damage, Key, extent
 from mcengine.sweep.store.files import Files
-from mcengine.sweep.store.layout import Layout, Status
+from mcengine.sweep.store.layout import Layout
 from mcengine.sweep.store.reader import Reader
 
 

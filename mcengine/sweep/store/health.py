@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from mcengine.statuses import Status
 from mcengine.sweep.store.arrays import Array, Damage, Key
-from mcengine.sweep.store.layout import NOTES, Status
+from mcengine.sweep.store.layout import NOTES
 from mcengine.sweep.store.note_table import TABLE
 from mcengine.sweep.store.reader import Reader
 

@@ -7,13 +7,13 @@ import math
 import platform
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mcengine.errors import InputError
+from mcengine.statuses import Status
 from mcengine.sweep.store.arrays import CHUNK_BYTES, Array, Key, chunk_shape, view
 from mcengine.sweep.store.files import PRIVATE, Files
 from mcengine.sweep.store.record import Record, Variable
@@ -22,13 +22,6 @@ FORMAT = 1
 NOTES = f"{PRIVATE}/notes"
 _LIBRARIES = ("mcengine", "numpy", "scipy", "numba", "dask", "numcodecs")
 _GROUP = {"zarr_format": 3, "node_type": "group"}
-
-
-class Status(IntEnum):
-    PENDING = 0
-    DONE = 1
-    FAILED = 2
-    NOT_WANTED = 3
 
 
 _STATUS_ATTRIBUTES = {
@@ -97,11 +90,7 @@ class Layout:
 
     def attributes(self) -> dict[str, Any]:
         """Text, so that they also fit into NetCDF."""
-        return {
-            "mcengine_format": FORMAT,
-            "experiment": self.record.to_json(),
-            "versions": json.dumps(self.versions),
-        }
+        return {"mcengine_format": FORMAT, "experiment": self.record.to_json(), "versions": json.dumps(self.versions)}
 
     def coordinate_chunks(self, old: Self | None = None) -> list[tuple[Array, Key]]:
         """The chunks of the coordinates, less the replication numbers that `old` already has."""

@@ -59,11 +59,7 @@ def check_names(record: Record) -> None:
 
 
 def _declare(
-    record: Record,
-    name: str,
-    variable: Variable,
-    shape: tuple[int, ...],
-    labels: Mapping[str, Sequence[Value]],
+    record: Record, name: str, variable: Variable, shape: tuple[int, ...], labels: Mapping[str, Sequence[Value]]
 ) -> Record:
     for word in (name, *variable.dims):
         if not (isinstance(word, str) and _NAME.fullmatch(word)):
@@ -81,10 +77,7 @@ def _declare(
         if len(values) != own[dim]:
             raise OutputError(f"The output '{name}' has {own[dim]} values along '{dim}', for {len(values)} labels.")
     record = replace(
-        record,
-        variables=record.variables | {name: variable},
-        sizes=own | record.sizes,
-        labels=named | record.labels,
+        record, variables=record.variables | {name: variable}, sizes=own | record.sizes, labels=named | record.labels
     )
     check_names(record)
     return record

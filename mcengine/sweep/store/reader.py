@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from mcengine.statuses import Status
 from mcengine.sweep.store.arrays import Array, Damage, Key, Region, view
 from mcengine.sweep.store.cache import CachedArray
-from mcengine.sweep.store.files import Files
-from mcengine.sweep.store.layout import Layout, Status
+from mcengine.sweep.store.files import Files, Location, files_at
+from mcengine.sweep.store.layout import Layout
 from mcengine.sweep.store.note_table import NoteTable
 from mcengine.sweep.work.batch import Piece
 from mcengine.validation import Ints
@@ -21,6 +22,10 @@ class Reader:
     def __init__(self, files: Files, layout: Layout | None = None) -> None:
         self.files = files
         self._adopt(layout or Layout.read(files))
+
+    @staticmethod
+    def at(location: Location) -> "Reader":
+        return Reader(files_at(location))
 
     @functools.cached_property
     def note_table(self) -> NoteTable:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcengine.statuses import Status
 from mcengine.sweep.notes import Note
 from mcengine.sweep.spec.values import Value
-from mcengine.sweep.store.layout import Status
 from mcengine.sweep.store.reader import Reader
 
 
@@ -38,10 +38,7 @@ def summary(store: Reader) -> Summary:
     record, totals = store.record, store.counts().sum(axis=1).tolist()
     sizes = {name: len(values) for name, values in record.grid.axes.items()} | {"replication": record.replications}
     return Summary(
-        record.study.name,
-        sizes,
-        list(record.variables),
-        **{status.name.lower(): totals[status] for status in Status},
+        record.study.name, sizes, list(record.variables), **{status.name.lower(): totals[status] for status in Status}
     )
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcengine.errors import SweepError
+from mcengine.statuses import Status
 from mcengine.sweep.store.arrays import extent
 from mcengine.sweep.store.files import Files
-from mcengine.sweep.store.layout import Layout, Status
+from mcengine.sweep.store.layout import Layout
 from mcengine.sweep.store.outputs import differs, with_outputs
 from mcengine.sweep.store.reader import Reader
 from mcengine.sweep.store.record import Record

@@ -1,22 +1,14 @@
-"""The task that workers run: a batch of replications, as far as its time allows."""
+"""What goes to workers, and what comes back."""
 
-import threading
-import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-import numpy as np
-
-from mcengine.streams import Streams
 from mcengine.sweep.code.shipping import Parcel
 from mcengine.sweep.notes import Note
 from mcengine.sweep.spec.cells import Point
-from mcengine.sweep.study import Cell, OutputError, Outputs, Rows, Shared, Study
-
-_SLICE_GROWTH = 16
-_PREPARED_CELLS = 40
+from mcengine.sweep.study import Outputs, Shared
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,150 +77,5 @@ class Outcome:
     """The time that the replications took, without set-up."""
 
 
-class Runner:
-    """Runs one job's batches in this process, from any number of threads.
-
-    `pulse` shows a watching process the cell's position and the rows that are running.
-    """
-
-    def __init__(self, job: Job, study: Study, pulse: memoryview | None = None) -> None:
-        self._job, self._study, self._pulse = job, study, pulse
-        self._cells: dict[bytes, _ReadyCell] = {}
-        self._lock = threading.Lock()
-
-    def run(self, batch: Batch) -> Outcome:
-        outcome, deadline = Outcome(), time.perf_counter() + batch.seconds
-        block = self._job.block
-        for number, span in enumerate(batch.spans):
-            cell = self._ready(span)
-            row, last = span.start // block, -(-span.stop // block)
-            while row < last:
-                began = time.perf_counter()
-                count = 1 if batch.singly else cell.affordable(deadline - began)
-                rows = range(row, min(row + count, last))
-                pieces = list(self._evaluate(cell, span, rows))
-                ended = time.perf_counter()
-                cell.took(len(rows), ended - began)
-                outcome.seconds += ended - began
-                outcome.pieces += pieces
-                row = rows.stop
-                if ended > deadline or (self._job.fail_fast and any(piece.failures() for piece in pieces)):
-                    rest = [span.part(row * block, span.stop)] if row < last else []
-                    outcome.unfinished = [*rest, *batch.spans[number + 1 :]]
-                    return outcome
-        return outcome
-
-    def _ready(self, span: Span) -> "_ReadyCell":
-        key = span.point.key()  # not the position, which changes when the grid grows
-        with self._lock:
-            if key not in self._cells:
-                if len(self._cells) >= _PREPARED_CELLS:
-                    del self._cells[next(iter(self._cells))]
-                cell = self._study.cell(span.point.parameters, self._job.shared)
-                self._cells[key] = _ReadyCell(cell, self._job.block)
-            return self._cells[key]
-
-    def _evaluate(self, cell: "_ReadyCell", span: Span, rows: range) -> Iterator[Piece]:
-        """An exception that escapes the study is traced to the rows that raise it."""
-        block, streams = self._job.block, Streams(span.point.identity, rows)
-        span = span.part(rows.start * block, rows.stop * block)
-        if self._pulse is not None:
-            self._pulse[0], self._pulse[1], self._pulse[2] = span.position, rows.start, len(rows)
-            streams = _WatchedStreams(streams.identity, rows, self._pulse)
-        per_cell = cell.prepared()
-        if isinstance(per_cell, Note):
-            yield failed_piece(span, per_cell)
-            return
-        try:
-            result = cell.cell.run(streams)
-        except OutputError:
-            raise
-        except Exception as error:
-            if len(rows) == 1:
-                yield failed_piece(span, Note.of(error))
-            else:
-                for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
-                    yield from self._evaluate(cell, span, half)
-            return
-        yield self._piece(span, rows, result, per_cell)
-
-    def _piece(self, span: Span, rows: range, result: Rows, per_cell: Outputs) -> Piece:
-        block = self._job.block
-        first = rows.start * block
-        outputs = {
-            name: (dims, values[span.start - first : span.stop - first])
-            for name, (dims, values) in self._checked(result.outputs, (len(rows) * block,)).items()
-        }
-        notes: dict[int, Note] = {}
-        for row, note in result.notes.items():
-            start = first + row * block
-            if note.error:
-                rest = range(max(start + 1, span.start), min(start + block, span.stop))
-                notes |= dict.fromkeys(rest, replace(note, warnings=()))
-            if start >= span.start:
-                notes[start] = note
-        return Piece(span.position, span.start, span.stop, outputs, self._checked(per_cell, ()), notes)
-
-    def _checked(self, outputs: Outputs, leading: tuple[int, ...]) -> Outputs:
-        """Check shapes against dimensions, and drop the dimensions of shared constants."""
-        shared, constant, checked = self._job.shared, self._job.constant, {}
-        for name, (dims, given) in outputs.items():
-            values = np.asarray(given, np.float64)
-            own = values.shape[len(leading) :]
-            needed = tuple(len(shared[dim]) if dim in shared else n for dim, n in zip(dims, own, strict=False))
-            if len(dims) != len(own) or values.shape != leading + needed:
-                sizes = ", ".join(f"{dim}: {len(shared[dim])}" if dim in shared else dim for dim in dims)
-                raise OutputError(
-                    f"The output '{name}' has shape {own}, which does not fit its dimensions ({sizes}). "
-                    "Declare them with @mc.study(dims=…)."
-                )
-            kept = [i for i, dim in enumerate(dims) if dim not in constant]
-            checked[name] = (
-                tuple(dims[i] for i in kept),
-                values.reshape(leading + tuple(own[i] for i in kept)),
-            )
-        return checked
-
-
 def failed_piece(span: Span, note: Note) -> Piece:
     return Piece(span.position, span.start, span.stop, notes=dict.fromkeys(range(span.start, span.stop), note))
-
-
-class _ReadyCell:
-    """A cell with its set-up done once, and what is known of its cost."""
-
-    def __init__(self, cell: Cell, block: int) -> None:
-        self.cell = cell
-        self._lock = threading.Lock()
-        self._per_cell: Outputs | Note | None = None
-        self._row_seconds = cell.seconds * block if cell.seconds else 1.0
-        self._most_rows = 2**62 if cell.seconds else 1
-
-    def prepared(self) -> Outputs | Note:
-        with self._lock:
-            if self._per_cell is None:
-                try:
-                    self._per_cell = self.cell.prepare()
-                except OutputError:
-                    raise
-                except Exception as error:
-                    self._per_cell = Note.of(error)
-            return self._per_cell
-
-    def affordable(self, seconds: float) -> int:
-        return max(1, int(min(seconds / self._row_seconds, self._most_rows)))
-
-    def took(self, rows: int, seconds: float) -> None:
-        self._row_seconds = max(seconds, 1e-9) / rows
-        self._most_rows = max(self._most_rows, rows * _SLICE_GROWTH)
-
-
-@dataclass(frozen=True, slots=True)
-class _WatchedStreams(Streams):
-    pulse: memoryview
-
-    def generators(self, purpose: str) -> Iterator[np.random.Generator]:
-        pulse = self.pulse
-        pulse[2] = 1
-        for pulse[1], rng in zip(self.rows, Streams.generators(self, purpose), strict=True):
-            yield rng

@@ -8,7 +8,8 @@ from multiprocessing.connection import Connection
 
 from mcengine.errors import InputError, SweepError
 from mcengine.sweep.notes import describe
-from mcengine.sweep.work.batch import Job, Runner
+from mcengine.sweep.work.batch import Job
+from mcengine.sweep.work.runner import Runner
 
 PULSE_BYTES = 24
 

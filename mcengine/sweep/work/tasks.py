@@ -5,8 +5,9 @@ import time
 import uuid
 from typing import Any, TypeAlias
 
-from mcengine.sweep.work.batch import Batch, Job, Outcome, Runner
+from mcengine.sweep.work.batch import Batch, Job, Outcome
 from mcengine.sweep.work.isolation import Sandbox
+from mcengine.sweep.work.runner import Runner
 
 Graph: TypeAlias = dict[str, Any]
 

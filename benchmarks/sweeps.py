@@ -1,0 +1,87 @@
+"""Whole sweeps on every core, from the experiment to the stored result."""
+
+import inspect
+from functools import partial
+from pathlib import Path
+
+import bare
+import numpy as np
+from timing import CORES, Row, cli
+
+import mcengine as mc
+
+GREENBERG = 'design = "greenberg"\np = 0.65\nmu_y = 5\nvar_y = 2\nmu_x = 6\nvar_x = 3\n'
+NPI = f"epsilon = {{ start = 0, stop = 3, num = 61 }}\nn_b = {bare.DRAWS}\nn_o = {bare.DRAWS}\n"
+STUDIES = {  # the study, its grid, and the values of n at each number of replications
+    "own": ("study.py:function", "", {20: [5, 10], 50_000: [37, 370], 500_000: [37, 370], 2000: [100_000]}),
+    "estimation": ("estimation", GREENBERG, {20: [5, 10], 50_000: [370, 900], 500_000: [370, 900], 2000: [100_000]}),
+    "reproducibility": (
+        "reproducibility",
+        GREENBERG + NPI,
+        {20: [5, 10], 100: [90, 370], 1000: [90, 370], 2: [100_000]},
+    ),
+}
+
+
+def experiment_file(name, study, replications, grid):
+    Path(f"{name}.toml").write_text(f'study = "{study}"\nreplications = {replications}\nseed = 1\n[grid]\n{grid}\n')
+    return f"{name}.toml"
+
+
+def against_bare(name, is_python, replications):
+    study, grid, sizes = STUDIES[name]
+    Path("study.py").write_text(inspect.getsource(bare.function))
+    file = experiment_file(name, study, replications, f"{grid}n = {sizes[replications]}")
+    if is_python:
+        theirs = partial(bare.sweep, getattr(bare, name), replications, sizes[replications])
+        return partial(mc.run, file, "out/sweep.zarr", progress=False), theirs
+    theirs = [bare.__file__, name, str(replications), *map(str, sizes[replications])]
+    return cli(f"run {file} --store out/sweep.zarr"), theirs
+
+
+def against_kernels(cells):
+    """The kernels run in a process of their own, for one core's share of the work."""
+    grid = GREENBERG.replace("mu_x = 6", f"mu_x = {{ start = 1, stop = 9, num = {cells} }}") + NPI + "n = 370"
+    replications = 36_000 // cells
+    draws = cells * replications * bare.DRAWS // CORES
+    code = (
+        "import numpy as np; from mcengine import npi; y, e = np.random.normal(size=370), np.linspace(0, 3, 61)\n"
+        f"npi.bootstrap(y, e, n_b={draws}); npi.orderings(y, e, n_o={draws})"
+    )
+    return cli(f"run {experiment_file('cells', 'reproducibility', replications, grid)} --store out/a.zarr"), [
+        "-c",
+        code,
+    ]
+
+
+def against_loop(calls):
+    """A bare loop on one generator, for one core's share of the calls."""
+
+    def loop():
+        rng = np.random.default_rng(1)
+        for _ in range(calls // CORES):
+            bare.function(rng, 200)
+
+    experiment = mc.Experiment(bare.function, {"n": 200}, replications=calls, seed=1)
+    return partial(mc.run, experiment, "out/sweep.zarr", progress=False), loop
+
+
+def many_cells(cells):
+    Path("draw.py").write_text("def draw(rng, a): return rng.normal(a)")
+    file = experiment_file("many", "draw.py:draw", 10, f"a = {{ start = 1, stop = {cells}, step = 1 }}")
+    code = (
+        "import dask, numpy as np, zarr\n"
+        "def cell(a): return [np.random.default_rng([a, row]).normal(a) for row in range(10)]\n"
+        f"zarr.save_array('out/bare.zarr', np.array(dask.compute(*map(dask.delayed(cell), range({cells})))))"
+    )
+    return cli(f"run {file} --store out/sweep.zarr"), ["-c", code]
+
+
+def rows():
+    for name, (_, _, sizes) in STUDIES.items():
+        for way, is_python in (("mcengine run", False), ("mc.run", True)):
+            pair = partial(against_bare, name, is_python)
+            yield Row(f"`{way}`, {name}", "Dask and Zarr", "replications", list(sizes), pair)
+    yield Row("`mcengine run`, own", "Dask and Zarr", "cells", (5, 1000, 10_000, 100_000), many_cells)
+    yield Row("`mcengine run`, reproducibility", "limit: the kernels", "cells", (1, 40, 400, 4000), against_kernels)
+    yield Row("`mc.run`, own", "limit: a bare loop", "calls", (40, 400_000, 4_000_000), against_loop)
