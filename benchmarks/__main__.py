@@ -13,6 +13,8 @@ import surveys
 import sweeps
 from timing import entry, print_table
 
+from mcengine.allocator import keep_freed_memory
+
 
 def line(row):
     entries = [entry(*row.pair(size)) for size in row.sizes]
@@ -21,6 +23,7 @@ def line(row):
 
 
 if __name__ == "__main__":
+    keep_freed_memory()  # as a sweep does, and for the baselines too
     pattern = " ".join(sys.argv[1:])
     rows = (row for module in (kernels, designs, sweeps, commands, surveys, peers) for row in module.rows())
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

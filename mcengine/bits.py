@@ -1,5 +1,6 @@
 """The random bits that kernels draw, from the states of `streams`."""
 
+import math
 from typing import Any, TypeAlias
 
 import numba
@@ -37,6 +38,17 @@ def next_uniform(state: State) -> tuple[float, State]:
     """A number strictly between 0 and 1, and the next state."""
     bits, state = next_bits(state)
     return (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52, state
+
+
+@inline
+def next_normal_excess(cutoff: float, state: State) -> tuple[float, State]:
+    """How far a standard normal that passes `cutoff` does so, by Marsaglia's rejection."""
+    while True:
+        u, state = next_uniform(state)
+        v, state = next_uniform(state)
+        excess = -math.log(u) / cutoff
+        if excess * excess < -2 * math.log(v):
+            return excess, state
 
 
 @intrinsic

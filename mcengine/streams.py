@@ -36,17 +36,21 @@ class Streams:
 
     def states(self, purpose: str) -> States:
         """Jump to each row of a SplitMix64 sequence for every word, which takes constant time."""
-        key = np.frombuffer(self._key(purpose), "<u8")
-        words = np.arange(self.rows.start, self.rows.stop, dtype=np.uint64)[:, None] * _GOLDEN + key
-        words = (words ^ (words >> 30)) * _MIX_1
-        words = (words ^ (words >> 27)) * _MIX_2
-        return words ^ (words >> 31)
+        rows = np.arange(self.rows.start, self.rows.stop, dtype=np.uint64) * _GOLDEN
+        words = np.empty((rows.size, 4), np.uint64)
+        for word, key in enumerate(np.frombuffer(self._key(purpose), "<u8")):  # broadcasting is slow along short rows
+            np.add(rows, key, out=words[:, word])
+        for shift, factor in ((30, _MIX_1), (27, _MIX_2)):
+            words ^= words >> shift
+            words *= factor
+        words ^= words >> 31
+        return words
 
     def generators(self, purpose: str) -> Iterator[np.random.Generator]:
         """Yield a NumPy Generator for each row. It is one object, reset each time: do not keep it."""
         seeds = _RowSeeds(self._key(purpose))
         rng = np.random.Generator(np.random.SFC64(seeds))  # type: ignore[arg-type]
-        live = live_state(rng).data.cast("B")
+        live = _live_state(rng).data.cast("B")
         padded = np.zeros((len(self), _LIVE_WORDS), np.uint64)
         padded[:, :4] = self.states(purpose)
         source, size = padded.tobytes(), live.nbytes
@@ -76,7 +80,7 @@ class _RowSeeds(ISpawnableSeedSequence):
         return self._current.spawn(n_children)
 
 
-def live_state(rng: np.random.Generator) -> States:
+def _live_state(rng: np.random.Generator) -> States:
     """A writable view of an SFC64 generator's state, ten times cheaper to set than a new generator."""
     memory: Any = (ctypes.c_uint64 * _LIVE_WORDS).from_address(rng.bit_generator.ctypes.state_address)
     return np.frombuffer(memory, np.uint64)

@@ -56,3 +56,20 @@ def test_compilation_is_announced_at_a_terminal_and_only_when_it_happens(tmp_pat
     os.close(theirs)
     with os.fdopen(ours, "rb", buffering=0) as terminal:
         assert terminal.read(4096).count(b"Compiling") == 1
+
+
+def test_every_kind_of_kernel_runs_from_disk_without_the_compiler():
+    code = """
+import math, sys, numpy as np, mcengine as mc
+y = np.random.default_rng(1).normal(size=60)
+for statistic in ("mean", "var", "iqr"):
+    print(mc.npi.bootstrap(y, 0.1, statistic=statistic, support="unbounded", rng=1).rp)
+    print(mc.npi.orderings(y, 0.1, statistic=statistic, rng=1).lower)
+print([mc.npi.orderings(y[:n], 0.1, n_o=math.inf).upper for n in (5, 60)], mc.npi.bootstrap(y, 0.1, rng=1).rp)
+counts = mc.designs.ContinuousItemCount(shift=1, control="gamma", control_mean=3, control_var=1)
+for design in (mc.designs.Tian(control_mean=2), counts, counts.model_copy(update={"control": "normal"})):
+    print(design.estimate(*design.simulate(mc.designs.Trait(prevalence=0.3), 500, rng=1), estimator="ml"))
+print("numba.typed.typeddict" in sys.modules, file=sys.stderr)
+"""
+    first, second = (subprocess.run([sys.executable, "-c", code], capture_output=True, text=True) for _ in range(2))
+    assert (second.stdout, second.stderr) == (first.stdout, "False\n")

@@ -9,7 +9,7 @@ import xarray as xr
 
 from mcengine.analysis.influence import Family, reduce
 from mcengine.analysis.means import counts, where_done
-from mcengine.analysis.performance import Truth, errors, estimator_inputs, limits, performance
+from mcengine.analysis.performance import Truth, errors, estimator_inputs, limits
 from mcengine.analysis.selection import check_axes
 from mcengine.errors import InputError, suggest
 from mcengine.validation import Floats, pick
@@ -57,12 +57,12 @@ def compare(
                 f"Run the sweep with same_data = ['{along}']."
             )
         raise InputError(f"'{name}' is not possible here; most measures need the truth. {suggest(name, allowed)}")
+    inputs = {"truth": xr.DataArray(0.0)} | inputs
     if paired:
-        inputs = {"truth": xr.DataArray(0.0)} | inputs
         theirs = {f"their_{k}": v.isel({along: place}, drop=True, missing_dims="ignore") for k, v in inputs.items()}
         found = reduce(inputs | theirs, [_PAIRS, _CLOSENESS, *[_COVERAGE] * has_limits])
     else:
-        found = _unpaired(ds, along, place, truth, names)
+        found = _unpaired(reduce(inputs, [_ALONE, *[_COVERAGE_ALONE] * has_limits]), along, place)
     kept = [key for name in measures or allowed for key in (name, f"{name}_mcse")]
     return found[[*kept, "n_used"]].assign(counts(ds)).assign_attrs(reference=values[place], paired=int(paired))
 
@@ -74,25 +74,15 @@ def _shares_draws(ds: xr.Dataset, along: str) -> bool:
     return along in (*record["same_data"], *record["study"]["shared"], *record["sizes"])
 
 
-def _unpaired(ds: xr.Dataset, along: str, place: int, truth: Truth, names: dict[str, str]) -> xr.Dataset:
-    own = performance(ds, truth, **names)  # type: ignore[arg-type]
-    mean = performance(ds, 0.0, measures=["bias"], **names)  # type: ignore[arg-type]
-    own = own.assign(
-        mean=mean.bias, mean_mcse=mean.bias_mcse, log=np.log(own.empse), log_mcse=own.empse_mcse / own.empse
-    )
+def _unpaired(own: xr.Dataset, along: str, place: int) -> xr.Dataset:
+    """From each one's own figures, which are named after their differences."""
     theirs, found = own.isel({along: place}, drop=True), own[["n_used"]]
-    is_rival = xr.DataArray(np.arange(ds.sizes[along]) != place, dims=along)
-    for name, key in {
-        "difference": "mean",
-        "mse_difference": "mse",
-        "coverage_difference": "coverage",
-        "log": "log",
-    }.items():
-        if key in own:
-            found[name] = own[key] - theirs[key]
-            found[f"{name}_mcse"] = np.hypot(own[f"{key}_mcse"], theirs[f"{key}_mcse"]) * is_rival
-    ratio = np.exp(-2 * found["log"])
-    return found.assign(relprec=100 * (ratio - 1), relprec_mcse=200 * ratio * found.log_mcse)
+    is_rival = xr.DataArray(np.arange(own.sizes[along]) != place, dims=along)
+    for name in (name for name in own if f"{name}_mcse" in own):
+        found[name] = own[name] - theirs[name]
+        found[f"{name}_mcse"] = np.hypot(own[f"{name}_mcse"], theirs[f"{name}_mcse"]) * is_rival
+    ratio = np.exp(-found.log_ratio)
+    return found.assign(relprec=100 * (ratio - 1), relprec_mcse=100 * ratio * found.log_ratio_mcse)
 
 
 def _sides(chunks: dict[str, Floats]) -> list[dict[str, Floats]]:
@@ -112,14 +102,29 @@ def _closeness_features(**chunks: Floats) -> list[Any]:
     return [0 * (first + second), (first < second) & ~is_tie, is_tie]
 
 
+def _covers(**chunks: Floats) -> Floats:
+    (lower, upper), truth = limits(**chunks), chunks["truth"]
+    return np.where(np.isnan(lower + upper + truth), np.nan, (lower <= truth) & (truth <= upper))
+
+
 def _coverage_features(**chunks: Floats) -> list[Floats]:
-    covers = []
-    for side in _sides(chunks):
-        lower, upper = limits(**side)
-        covers.append(np.where(np.isnan(lower + upper), np.nan, (lower <= side["truth"]) & (side["truth"] <= upper)))
-    return [covers[0] - covers[1]]
+    ours, theirs = (_covers(**side) for side in _sides(chunks))
+    return [ours - theirs]
 
 
+_ALONE = Family(
+    lambda **chunks: [where_done(chunks["estimate"], chunks["status"]), errors(**chunks) ** 2],
+    {
+        "difference": lambda mean, square, variance, n: mean,
+        "mse_difference": lambda mean, square, variance, n: square,
+        "log_ratio": lambda mean, square, variance, n: np.log(variance * n / (n - 1)),
+    },
+    spreads=1,
+    count="n_used",
+)
+_COVERAGE_ALONE = Family(
+    lambda **chunks: [_covers(**chunks)], {"coverage_difference": lambda share, n: share}, are_shares=True
+)
 _PAIRS = Family(
     _pair_features,
     {

@@ -107,8 +107,15 @@ def _summarise(families: Sequence[Family], chunks: dict[str, Floats]) -> list[tu
             np.square(rows[..., 1 : 1 + family.spreads, :], out=rows[..., 1 + size :, :])
             if not is_used.all():
                 np.copyto(rows, 0, where=~is_used[..., None, :])
-            summaries.append((shifts, np.vecdot(rows[..., :, None, :], rows[..., None, :, :])))
+            summaries.append((shifts, _sums_of_products(rows)))
     return summaries
+
+
+def _sums_of_products(rows: Floats) -> Floats:
+    sums = np.empty((*rows.shape[:-1], rows.shape[-2]))
+    for i in range(rows.shape[-2]):
+        sums[..., i, i:] = sums[..., i:, i] = np.vecdot(rows[..., i, None, :], rows[..., i:, :])
+    return sums
 
 
 def _finish(families: Sequence[Family], blocks: list[list[tuple[Floats, Floats]]]) -> Floats:

@@ -22,11 +22,12 @@ class Branch:
     offset: Distribution | Literal[0] = 0
 
     def answer(self, x: Floats, draws: Draws) -> Floats:
-        factor, offset = (
-            term.sample(draws, x.shape[1]) if isinstance(term, Distribution) else term
-            for term in (self.factor, self.offset)
-        )
-        return factor * x + offset
+        if isinstance(self.factor, Distribution):
+            x = self.factor.sample(draws, x.shape[1]) * x
+        if not isinstance(self.offset, Distribution):
+            return x if self.factor else np.zeros_like(x)
+        offset = self.offset.sample(draws, x.shape[1])
+        return np.add(offset, x, out=offset) if self.factor else offset
 
     def moments(self, x: Distribution) -> tuple[float, float]:
         """The answer's mean and variance."""
@@ -51,16 +52,21 @@ def moments_of(term: Distribution | float) -> tuple[float, float]:
 def _mixture(branch: Branch, x: Distribution) -> tuple[Distribution, Floats, Floats, Floats]:
     """The answer as a mixture of straight-line images of one term: its law, slopes, intercepts and weights.
 
-    That term is the one that moves the answer most, so that the integrand over the others is smooth. A normal's
-    distribution function is the cheapest, so it wins a near tie.
+    That term is the one that moves the answer most and most smoothly, so that the integrand over the others is smooth.
     """
     terms: list[Distribution | float] = [x if branch.factor else 0, branch.factor, branch.offset]
     (mean_x, var_x), (mean_a, var_a), (_, var_b) = map(moments_of, terms)
     effects = [var_x * (mean_a**2 + var_a), var_a * (mean_x**2 + var_x), var_b]
     laws = {place: term for place, term in enumerate(terms) if isinstance(term, Distribution)}
-    inner = max(laws, key=lambda place: effects[place] * (3 if laws[place].family == "normal" else 1))
+    # In a sum, a sharp edge puts a kink into the integrand. A product has the edges of both its terms.
+    edges = [min(law.smoothness for place, law in laws.items() if (place == 2) == (own == 2)) for own in laws]
+    smoothness = dict(zip(laws, edges if var_b else [1.0] * len(laws), strict=True))
+    # A normal's distribution function is the cheapest, so it wins a near tie.
+    inner = max(laws, key=lambda i: effects[i] * smoothness[i] ** 3 * (3 if laws[i].family == "normal" else 1))
+    is_hard = smoothness[inner] < 1 or 30 * effects[inner] < max(effects)
+    fineness = (1 if len(laws) == 3 else 3) * (4 if is_hard else 1)
     rules = [
-        quadrature(term, coarse=len(laws) == 3)
+        quadrature(term, fineness)
         if place != inner and isinstance(term, Distribution)
         else (np.array([0.0 if place == inner else term]), np.ones(1))
         for place, term in enumerate(terms)

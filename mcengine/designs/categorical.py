@@ -5,10 +5,10 @@ from abc import abstractmethod
 
 import numpy as np
 
-from mcengine.compiled import kernel
 from mcengine.designs.design import Responses, plotting_positions, refuse_unless
 from mcengine.designs.draws import Draws
 from mcengine.designs.laws import Distribution
+from mcengine.designs.moments import mean_scores
 from mcengine.designs.populations import Trait
 from mcengine.designs.traits import TraitDesign, never_zero
 from mcengine.validation import Floats
@@ -106,27 +106,3 @@ class CategoricalDesign(TraitDesign):
         table = self.score_table(chances.shape[1])
         centred = table - (chances * table).sum(axis=1, keepdims=True)
         return (chances * centred**2).sum(axis=1) / [self.shares()[question.group] for question in questions]
-
-
-def mean_scores(surveys: Floats, table: Floats) -> tuple[Floats, Floats, Floats]:
-    """By survey and question: the mean score, its estimated variance, and the number of answers."""
-    means, variances, sizes = found = np.empty((3, *surveys.shape[:2]))
-    _mean_scores(np.ascontiguousarray(surveys), table, found)
-    return means, variances, sizes
-
-
-@kernel
-def _mean_scores(surveys: Floats, table: Floats, out: Floats) -> None:
-    for row in range(surveys.shape[0]):
-        for question in range(surveys.shape[1]):
-            size = total = squares = 0.0
-            for k in range(surveys.shape[2]):
-                count, score = surveys[row, question, k], table[question, k]
-                size, total, squares = size + count, total + count * score, squares + count * score * score
-            out[0, row, question], out[2, row, question] = total / size, size
-            out[1, row, question] = max(squares / size - (total / size) ** 2, 0) / max(size - 1, 1)
-
-
-def mean_counts(surveys: Floats) -> tuple[Floats, Floats, Floats]:
-    """As `mean_scores`, of the answers themselves."""
-    return mean_scores(surveys, np.tile(np.arange(surveys.shape[2], dtype=float), (surveys.shape[1], 1)))

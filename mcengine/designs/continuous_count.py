@@ -13,6 +13,7 @@ from mcengine.designs.design import UNSET, Allocation, Fit, Responses, defaults_
 from mcengine.designs.draws import Draws
 from mcengine.designs.laws import Distribution, Family
 from mcengine.designs.maximum import Maximum, maximise
+from mcengine.designs.moments import row_moments
 from mcengine.designs.populations import Mean, Trait, Variance
 from mcengine.designs.profile import Model
 from mcengine.designs.quantiles import quantiles
@@ -69,10 +70,10 @@ class ContinuousItemCount(TraitDesign):
         return surveys
 
     def moment(self, surveys: Floats) -> tuple[Floats, Floats]:
-        first, second = _groups(surveys)
-        variance = sum(group.var(axis=1, ddof=1) / group.shape[1] for group in (first, second)) / (2 * self.shift) ** 2
-        least = min(first.shape[1], second.shape[1])
-        return (second.mean(axis=1) - first.mean(axis=1)) / (2 * self.shift), np.sqrt(never_zero(variance, 0.5, least))
+        groups, gap = _groups(surveys), 2 * self.shift
+        (first, first_variance), (second, second_variance) = map(row_moments, groups)
+        variance = never_zero((first_variance + second_variance) / gap**2, 0.5, min(group.shape[1] for group in groups))
+        return (second - first) / gap, np.sqrt(variance)
 
     def variance(self, population: Trait) -> float:
         self.check_complete()

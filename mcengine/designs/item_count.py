@@ -6,10 +6,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from mcengine.designs.categorical import CategoricalDesign, mean_counts
+from mcengine.designs.categorical import CategoricalDesign
 from mcengine.designs.design import UNSET, Allocation, Fit
 from mcengine.designs.likelihoods import COUNTS
 from mcengine.designs.maximum import Maximum, maximise
+from mcengine.designs.moments import mean_counts
 from mcengine.designs.populations import Probability
 from mcengine.designs.profile import Model
 from mcengine.designs.traits import Moments, Question

@@ -31,7 +31,9 @@ class Distribution:
 
     def sample(self, draws: Draws, n: int) -> Floats:
         if self.family == "gamma":
-            return draws.gamma(self._shape, n) * (self.var / self.mean)
+            return draws.gamma(n, self._shape, self.var / self.mean)
+        if self.family == "normal":
+            return draws.normal(n, self.mean, math.sqrt(self.var))
         return self._from_normal(draws.normal(n))
 
     def cdf(self, x: Floats) -> Floats:
@@ -47,6 +49,11 @@ class Distribution:
         if self.family == "gamma":
             return scipy.special.gammaincinv(self._shape, share) * (self.var / self.mean)
         return self._from_normal(scipy.special.ndtri(share))
+
+    @property
+    def smoothness(self) -> float:
+        """1, or less the more steeply the density rises from zero."""
+        return 1.0 if self.family == "normal" else min(self._shape / 2.5, 1.0)
 
     def tilts(self) -> list[tuple[float, "Distribution"]]:
         """Weights and laws whose weighted expectations of any g add up to the covariance of X and g(X)."""
@@ -72,9 +79,9 @@ class Distribution:
 
 
 @functools.lru_cache(maxsize=256)
-def quadrature(law: Distribution, coarse: bool = False) -> tuple[Floats, Floats]:
+def quadrature(law: Distribution, fineness: int) -> tuple[Floats, Floats]:
     """Values and weights that average over `law`, with each side of zero taken by itself."""
-    nodes, node_weights = _tanh_sinh((12 if law.var < law.mean**2 / 3 else 36) // (3 if coarse else 1))
+    nodes, node_weights = _tanh_sinh((4 if law.var < law.mean**2 / 3 else 12) * fineness)
     negative = float(law.cdf(np.zeros(1))[0])
     sides = [(0.0, negative), (negative, 1.0)] if 1e-14 < negative < 1 - 1e-14 else [(0.0, 1.0)]
     shares = np.concatenate([low + (high - low) * nodes for low, high in sides])

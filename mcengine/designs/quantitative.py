@@ -12,6 +12,7 @@ from mcengine.designs.branches import Branch, moments_of
 from mcengine.designs.design import REPRESENTATIVES, Design, Fit, Responses, plotting_positions
 from mcengine.designs.draws import Draws
 from mcengine.designs.laws import Distribution
+from mcengine.designs.moments import row_moments
 from mcengine.designs.populations import Quantity
 from mcengine.designs.quantiles import quantiles, rough_quantiles
 from mcengine.validation import MAX_SAMPLE_SIZE, Floats, one_of, whole_number
@@ -49,8 +50,8 @@ class QuantitativeDesign(Design):
 
     def fit(self, surveys: Floats, estimators: Sequence[str], z: float) -> list[Fit]:
         """The mean score, with a normal interval."""
-        mean = self.scores(surveys.mean(axis=1))
-        se = surveys.std(axis=1, ddof=1) / (abs(self._calibration()[0]) * math.sqrt(surveys.shape[1]))
+        answer, variance = row_moments(surveys)
+        mean, se = self.scores(answer), np.sqrt(variance) / abs(self._calibration()[0])
         return [Fit(mean, se, mean - z * se, mean + z * se)] * len(estimators)
 
     def score_samples(self, surveys: Floats) -> list[Floats]:

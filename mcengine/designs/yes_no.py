@@ -1,7 +1,7 @@
 """Designs with one group and yes/no answers. Most are one misclassification matrix."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -59,6 +59,16 @@ class YesNoDesign(OneQuestionDesign):
 
     def answer_rule(self, question: int) -> tuple[int, str]:
         return 1, "An answer to a yes/no question is 1 or 0."
+
+    def fit(self, surveys: Floats, estimators: Sequence[str], z: float) -> list[Fit]:
+        """Many surveys of one size have few different counts, and each of those is fitted once."""
+        no, yes = surveys[:, 0].T
+        n, counts = no[0] + yes[0], np.arange(yes.min(), yes.max() + 1)
+        if counts.size >= yes.size or (no + yes != n).any():
+            return super().fit(surveys, estimators, z)
+        fits = super().fit(np.column_stack([n - counts, counts])[:, None], estimators, z)
+        places = (yes - counts[0]).astype(np.intp)
+        return [Fit(*np.take(fit, places, axis=1)) for fit in fits]
 
     def maximum_likelihood(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Fit:
         return moment

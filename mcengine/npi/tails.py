@@ -9,8 +9,8 @@ import math
 import numpy as np
 import scipy
 
-from mcengine.bits import State, load_state, next_uniform, save_state
-from mcengine.compiled import inline, kernel
+from mcengine.bits import load_state, next_normal_excess, next_uniform, save_state
+from mcengine.compiled import kernel
 from mcengine.streams import States
 from mcengine.validation import Floats
 
@@ -38,7 +38,7 @@ def _draw(edges: Floats, streams: States, cutoffs: Floats, values: Floats) -> No
                     value = start + (u * (n + 1 + draw) - chosen) * (end - start)
                 else:
                     if math.isinf(edges[row, 0]) and math.isinf(edges[row, -1]):
-                        excess, state = _normal_excess(cutoffs[draw], state)
+                        excess, state = next_normal_excess(cutoffs[draw], state)
                         excess *= (most - least) / 2 / cutoffs[draw]
                     else:
                         u, state = next_uniform(state)
@@ -49,14 +49,3 @@ def _draw(edges: Floats, streams: States, cutoffs: Floats, values: Floats) -> No
                 ends[chosen], starts[n + 1 + draw], ends[n + 1 + draw] = value, value, end
                 least, most, values[row, resample, draw] = min(least, value), max(most, value), value
         save_state(streams[row], state)
-
-
-@inline
-def _normal_excess(cutoff: float, state: State) -> tuple[float, State]:
-    """How far a standard normal that passes `cutoff` does so, by Marsaglia's rejection."""
-    while True:
-        u, state = next_uniform(state)
-        v, state = next_uniform(state)
-        excess = -math.log(u) / cutoff
-        if excess * excess < -2 * math.log(v):
-            return excess, state

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from mcengine.designs import Design, Responses
-from mcengine.designs.categorical import CategoricalDesign, mean_scores
+from mcengine.designs.categorical import CategoricalDesign
 from mcengine.designs.design import Fit
+from mcengine.designs.moments import mean_scores
 from mcengine.errors import InputError
 from mcengine.validation import Floats, Ints
 

@@ -83,6 +83,23 @@ def test_simulation_against_theory(design, population):
     assert_binomial(below, scores.size, np.arange(1, 40) / 40)
 
 
+@pytest.mark.parametrize("var_x", [2, 10])
+@pytest.mark.parametrize(
+    "design",
+    [
+        designs.Additive(mu_s=1, var_s=0.25, dist_s="gamma"),
+        designs.Additive(mu_s=1, var_s=2, dist_s="gamma"),
+        designs.DianaPerri(mu_s=1, var_s=0.05, mu_t=2, var_t=0.5),
+        designs.DianaPerri(mu_s=1, var_s=2, dist_s="gamma", mu_t=2, var_t=0.1),
+    ],
+)
+def test_the_representative_sample_of_a_sum_with_a_sharp_edge(design, var_x):
+    population = Quantity(mu_x=1, var_x=var_x, dist_x="gamma")
+    scores = np.sort(design.scores(design.simulate(population, 10**6, rng=1)))
+    below = np.searchsorted(scores, design.representative_sample(population, 39)) / scores.size
+    assert_binomial(below, scores.size, np.arange(1, 40) / 40)
+
+
 @pytest.mark.parametrize("family", ["normal", "lognormal", "gamma"])
 def test_draws_against_scipy(family):
     values = designs.Distribution(family, 2, 5).sample(Draws(seeded_states(1, 100)), 1000)
@@ -150,3 +167,21 @@ def test_protection_against_closed_forms_and_independent_figures():
         OptionalMultiplicative(p=0.7, var_s=0.094471),
     ]
     assert [design.protection(population) for design in equal_delta] == pytest.approx([0.44, 0.28, 0.28], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("draw", "law"),
+    [
+        (lambda draws, n: draws.uniform(n), stats.uniform()),
+        (lambda draws, n: draws.normal(n, 3, 2), stats.norm(3, 2)),
+        *((lambda draws, n, a=a: draws.gamma(n, a, 2), stats.gamma(a, scale=2)) for a in (0.05, 0.9, 1, 3.4, 1e6)),
+    ],
+)
+def test_variates_fill_fine_classes_and_far_tails_as_they_should(draw, law):
+    values = np.sort(draw(Draws(seeded_states(1, 1000)), 5000), axis=None)
+    tail = np.geomspace(4e-6, 5e-4, 8)
+    shares = np.concatenate([tail, np.arange(1, 1000) / 1000, 1 - tail[::-1]])
+    counts = np.diff(np.searchsorted(values, law.ppf(shares)), prepend=0, append=values.size)
+    expected = values.size * np.diff(shares, prepend=0, append=1)
+    assert stats.chisquare(counts, expected).pvalue > FALSE_ALARM
+    assert np.abs((counts - expected) / np.sqrt(expected)).max() < stats.norm.isf(FALSE_ALARM / counts.size / 2)

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from mcengine.allocator import keep_freed_memory
 from mcengine.errors import InputError
 from mcengine.statuses import Status
 from mcengine.sweep.store.arrays import Array, Damage, Key, extent
@@ -19,6 +20,7 @@ from mcengine.sweep.store.reader import Reader
 
 
 def open_dataset(files: Files, sort: bool = True) -> xr.Dataset:
+    keep_freed_memory()
     layout = Layout.read(files)
     record = layout.record
     coordinates: dict[str, Any] = {

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from mcengine.allocator import keep_freed_memory
 from mcengine.statuses import Status
 from mcengine.sweep.store.arrays import Array, Damage, Key, Region, view
 from mcengine.sweep.store.cache import CachedArray
@@ -20,6 +21,7 @@ _CACHE_BYTES = 128 * 2**20
 
 class Reader:
     def __init__(self, files: Files, layout: Layout | None = None) -> None:
+        keep_freed_memory()
         self.files = files
         self._adopt(layout or Layout.read(files))
 

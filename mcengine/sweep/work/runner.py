@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mcengine.allocator import keep_freed_memory
 from mcengine.streams import Streams
 from mcengine.sweep.notes import Note
 from mcengine.sweep.study import Cell, OutputError, Outputs, Rows, Study
@@ -23,6 +24,7 @@ class Runner:
     """
 
     def __init__(self, job: Job, study: Study, pulse: memoryview | None = None) -> None:
+        keep_freed_memory()
         self._job, self._study, self._pulse = job, study, pulse
         self._cells: dict[bytes, _ReadyCell] = {}
         self._lock = threading.Lock()
