@@ -20,7 +20,7 @@ test-slow: $(VENV)/installed
 
 benchmarks: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[benchmarks]"
-	for script in $(filter-out %/timing.py,$(wildcard benchmarks/*.py)); do $(BIN)/python $$script || exit; done
+	$(BIN)/python benchmarks
 
 lint: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[lint]"

@@ -52,7 +52,7 @@ def sweep(study, replications, sizes):
     step = -(-replications // BATCHES)
     parts = [range(first, min(first + step, replications)) for first in range(0, replications, step)]
     tasks = [[dask.delayed(study)(n, rows) for rows in parts] for n in sizes]
-    holds_gil = study is not estimation and replications * len(sizes) > {own: 50_000, reproducibility: 100}[study]
+    holds_gil = study is not estimation and replications * len(sizes) > {own: 30_000, reproducibility: 100}[study]
     (cells,) = dask.compute(tasks, scheduler="processes" if holds_gil else "threads", chunksize=1)
     group, dims = zarr.open_group("out/bare.zarr", mode="w"), ["n", "replication", "epsilon"]
     for name in cells[0][0]:

@@ -20,7 +20,7 @@ def power(rng, n, effect):
     return x.mean() * n**0.5 / x.std(ddof=1) > 1.96
 """
 GRID = "a = { start = 1, stop = 12, step = 1 }\nspread = [1, 2]"
-SIZES = (5, 10_000, 100_000, 2_000_000)
+SIZES = (5, 10_000, 100_000, 1_000_000)
 OPEN = "import xarray as xr; ds = xr.open_zarr(store); r = 'replication'; n = ds.sizes[r]\n"
 MEANS = "x = ds[['estimate', 'se']]; m = xr.concat([x.mean(r), x.std(r) / n**0.5], 'part').compute()\n"
 MEASURES = """

@@ -65,4 +65,4 @@ def rows():
         floor = partial(against_bits, function, bits_each)
         yield Row(f"`npi.{function}`, mean", "limit: its random bits", "n", SIZES, floor)
     yield Row("`npi.bootstrap`, mean", "SciPy's ordinary bootstrap", "n", SIZES, against_scipy)
-    yield Row("`npi.orderings`, exact", "our sampler, 10⁶ orderings", "n", SIZES, exact)
+    yield Row("`npi.orderings`, exact", "our sampler, 10⁶ orderings", "n", (5, 37, 370, 3700), exact)

@@ -62,10 +62,10 @@ def against(run, task, replications):
 
 def rows():
     for name, run, task, sizes in (
-        ("pipefunc", run_pipefunc, with_seed, (5, 3000, 30_000)),
-        ("pipefunc, batched by hand", run_pipefunc, batched, (10_000, 50_000, 500_000)),
-        ("joblib with `Memory`", run_joblib_resumably, with_seed, (5, 3000, 30_000)),
-        ("joblib, saving only at the end", run_joblib, with_seed, (5, 30_000, 300_000)),
-        ("xyzpy", run_xyzpy, with_seed, (5, 1000, 10_000)),  # last, since it leaves joblib's pool unusable
+        ("pipefunc", run_pipefunc, with_seed, (5, 1000, 10_000)),
+        ("pipefunc, batched by hand", run_pipefunc, batched, (10_000, 30_000, 300_000)),
+        ("joblib with `Memory`", run_joblib_resumably, with_seed, (5, 1000, 10_000)),
+        ("joblib, saving only at the end", run_joblib, with_seed, (5, 10_000, 100_000)),
+        ("xyzpy", run_xyzpy, with_seed, (5, 500, 5000)),  # last, since it leaves joblib's pool unusable
     ):
         yield Row("`mc.run`, own", name, "replications", sizes, partial(against, run, task))

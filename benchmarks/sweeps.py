@@ -1,6 +1,7 @@
 """Whole sweeps on every core, from the experiment to the stored result."""
 
 import inspect
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +14,8 @@ import mcengine as mc
 GREENBERG = 'design = "greenberg"\np = 0.65\nmu_y = 5\nvar_y = 2\nmu_x = 6\nvar_x = 3\n'
 NPI = f"epsilon = {{ start = 0, stop = 3, num = 61 }}\nn_b = {bare.DRAWS}\nn_o = {bare.DRAWS}\n"
 STUDIES = {  # the study, its grid, and the values of n at each number of replications
-    "own": ("study.py:function", "", {20: [5, 10], 50_000: [37, 370], 500_000: [37, 370], 2000: [100_000]}),
-    "estimation": ("estimation", GREENBERG, {20: [5, 10], 50_000: [370, 900], 500_000: [370, 900], 2000: [100_000]}),
+    "own": ("study.py:function", "", {20: [5, 10], 30_000: [37, 370], 300_000: [37, 370], 2000: [100_000]}),
+    "estimation": ("estimation", GREENBERG, {20: [5, 10], 30_000: [370, 900], 300_000: [370, 900], 2000: [100_000]}),
     "reproducibility": (
         "reproducibility",
         GREENBERG + NPI,
@@ -42,7 +43,7 @@ def against_bare(name, is_python, replications):
 def against_kernels(cells):
     """The kernels run in a process of their own, for one core's share of the work."""
     grid = GREENBERG.replace("mu_x = 6", f"mu_x = {{ start = 1, stop = 9, num = {cells} }}") + NPI + "n = 370"
-    replications = 36_000 // cells
+    replications = 24_000 // cells
     draws = cells * replications * bare.DRAWS // CORES
     code = (
         "import numpy as np; from mcengine import npi; y, e = np.random.normal(size=370), np.linspace(0, 3, 61)\n"
@@ -77,11 +78,18 @@ def many_cells(cells):
     return cli(f"run {file} --store out/sweep.zarr"), ["-c", code]
 
 
+def documents(_):
+    folder = Path(__file__).resolve().parent.parent / "experiments"
+    runs = [[sys.executable, *cli("run"), str(file)] for file in folder.glob("*/*.toml")]
+    return ["-c", f"import subprocess\nfor run in {runs}: subprocess.run(run, cwd='out', check=True)"], 60.0
+
+
 def rows():
     for name, (_, _, sizes) in STUDIES.items():
         for way, is_python in (("mcengine run", False), ("mc.run", True)):
             pair = partial(against_bare, name, is_python)
             yield Row(f"`{way}`, {name}", "Dask and Zarr", "replications", list(sizes), pair)
-    yield Row("`mcengine run`, own", "Dask and Zarr", "cells", (5, 1000, 10_000, 100_000), many_cells)
-    yield Row("`mcengine run`, reproducibility", "limit: the kernels", "cells", (1, 40, 400, 4000), against_kernels)
-    yield Row("`mc.run`, own", "limit: a bare loop", "calls", (40, 400_000, 4_000_000), against_loop)
+    yield Row("`mcengine run`, own", "Dask and Zarr", "cells", (5, 1000, 10_000), many_cells)
+    yield Row("`mcengine run`, reproducibility", "limit: the kernels", "cells", (1, 100, 1000), against_kernels)
+    yield Row("`mc.run`, own", "limit: a bare loop", "calls", (40, 200_000, 2_000_000), against_loop)
+    yield Row("`mcengine run`, all tables of both documents", "the aim of a minute", "files", (11,), documents)

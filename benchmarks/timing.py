@@ -15,7 +15,6 @@ CORES = len(os.sched_getaffinity(0))
 OUT = Path("out")
 """The folder that whatever is timed writes to. It is emptied before each run."""
 
-_SECONDS_EACH = 1.0
 # A process that this large one starts would inherit its peak memory, so a small one goes between.
 _LAUNCHER = """
 import os, subprocess, sys, time
@@ -33,7 +32,10 @@ class Row(NamedTuple):
     unit: str
     sizes: Sequence[int]
     pair: Callable
-    """From a size to our way and the other way, each a function or the arguments of a new Python process."""
+    """From a size to our way and the other way, each a function or the arguments of a new Python process.
+
+    The other may also be an aim, in seconds.
+    """
 
 
 def cli(text):
@@ -43,13 +45,15 @@ def cli(text):
 def entry(ours, theirs):
     """Our time, how many times faster that is, and our peak memory."""
     if callable(ours):
-        megabytes, seconds, other = _traced_megabytes(ours), _best_seconds(ours), _best_seconds(theirs)
+        seconds, other, megabytes = _best_seconds(ours), _best_seconds(theirs), _traced_megabytes(ours)
+    elif isinstance(theirs, float):
+        (seconds, megabytes), other = min(_repeated(lambda: _of_process(ours), 0)), theirs
     else:  # in turns, so that both meet the same load
-        runs = _repeated(lambda: (*_of_process(ours), _of_process(theirs)[0]), 4 * _SECONDS_EACH)
+        runs = _repeated(lambda: (*_of_process(ours), _of_process(theirs)[0]), 2.5)
         seconds, megabytes, other = map(min, zip(*runs, strict=True))
     time_text = f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1000 * seconds:.3g} ms"
     ratio = other / seconds
-    return f"{time_text}, **{ratio:,.{(ratio < 10) + (ratio < 1)}f}×**, {math.ceil(megabytes):,} MB"
+    return f"{time_text}, **{ratio:,.{(ratio < 10) + (ratio < 1) + (ratio < 0.02)}f}×**, {math.ceil(megabytes):,} MB"
 
 
 def _best_seconds(function):
@@ -59,11 +63,10 @@ def _best_seconds(function):
         return time.perf_counter() - start
 
     first = min(_repeated(timed, 0))  # it may have paid for imports
-    return first if first > 5 * _SECONDS_EACH else min(first, *_repeated(timed, _SECONDS_EACH / 5))
+    return first if first > 1.5 else min(first, *_repeated(timed, 0.15))
 
 
 def _traced_megabytes(function):
-    _repeated(function, 0)
     tracemalloc.start()
     _repeated(function, 0)
     peak = tracemalloc.get_traced_memory()[1]

@@ -11,6 +11,7 @@ from mcengine.analysis import stopping
 from mcengine.errors import InputError
 from mcengine.progress import display
 from mcengine.sweep.run import debugging
+from mcengine.sweep.run.driver import Driver
 from mcengine.sweep.run.execution import execute
 from mcengine.sweep.run.options import Options
 from mcengine.sweep.run.resolution import Sweep, resolve, resolve_stored
@@ -59,7 +60,7 @@ def run(
     batch_seconds
         The time that a batch aims at, in place of half a second.
     """
-    return _run_and_open(planned(experiment, store, **options), progress)
+    return results_of(planned(experiment, store, **options), progress)
 
 
 def resume(store: Location, *, study: Any = None, progress: bool | None = None, **options: Any) -> "xr.Dataset":
@@ -67,7 +68,7 @@ def resume(store: Location, *, study: Any = None, progress: bool | None = None, 
 
     Pass `study` if it is a function in a script or a notebook, which the store cannot name.
     """
-    return _run_and_open(stored(store, study, **options), progress)
+    return results_of(stored(store, study, **options), progress)
 
 
 def open(store: Location) -> "xr.Dataset":
@@ -154,13 +155,13 @@ def replayer(
     return functools.partial(debugging.replay, sweep, *debugging.locate(Reader(sweep.files), cell, replication))
 
 
-def finish(sweep: Sweep, progress: bool | None) -> int:
+def finish(sweep: Sweep, progress: bool | None, driver: Driver | None = None) -> int:
     with display(progress) as listener:
-        return execute(sweep, listener, stopping)
+        return execute(sweep, listener, stopping, driver)
 
 
-def _run_and_open(sweep: Sweep, progress: bool | None) -> "xr.Dataset":
-    finish(sweep, progress)
+def results_of(sweep: Sweep, progress: bool | None, driver: Driver | None = None) -> "xr.Dataset":
+    finish(sweep, progress, driver)
     if failed := status(sweep.files.name).failed:
         message = f"{failed:,} replications failed, and are NaN. See mc.problems({sweep.files.name!r})."
         warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -15,6 +15,7 @@ from mcengine.analysis.figures import figures
 from mcengine.analysis.search import Answer, Search
 from mcengine.errors import InputError
 from mcengine.progress import display
+from mcengine.sweep.run.driver import Driver
 from mcengine.sweep.run.events import Message
 from mcengine.sweep.spec.experiment import Experiment
 from mcengine.sweep.spec.values import Value
@@ -66,7 +67,8 @@ def solve(
     if axis in (*experiment.grid.cases, *experiment.grid.case_axis_of()):
         raise InputError(f"Cases set '{axis}', so it cannot be searched. Take it out of them.")
     start = min(max(_START, limits[0]), limits[1])
-    record = api.planned(_at(experiment, {axis: start}), f"{folder}/unused.zarr", **options).record
+    model = api.planned(_at(experiment, {axis: start}), f"{folder}/unused.zarr", **options)
+    record = model.record
     if axis in record.shared:
         raise InputError(f"'{axis}' is a shared axis, whose values cost nothing more. Run them all instead.")
     axes = {name: values for name, values in record.grid.axes.items() if name != axis}
@@ -79,13 +81,14 @@ def solve(
         step = _at(experiment, cell | {axis: size})
         step.replications, step.where = count, None
         name = hashlib.blake2b(ascii(sorted(cell.items())).encode(), digest_size=6).hexdigest()
-        ds = api.run(step, f"{folder}/{name}.zarr", progress=False, **options)
+        sweep = api.planned(step, f"{folder}/{name}.zarr", **options)
+        ds = api.results_of(sweep, False, driver if sweep.works_like(model) else None)
         value, se = _figure(ds.sel(at).isel(replication=slice(count)), of, truth)
         settings = ", ".join(f"{name} = {each}" for name, each in at.items())
         listen(Message(f"{settings}: {of} is {value:.4g} ± {se:.2g} from {count:,} replications"))
         return value, se
 
-    with display(progress) as listen:
+    with display(progress) as listen, Driver(model.job, model.options, listen) as driver:
         for values in itertools.product(*axes.values()):
             point = dict(zip(axes, values, strict=True))
             if wanted[tuple(each.index(point.get(name, start)) for name, each in record.rectangle.axes.items())]:

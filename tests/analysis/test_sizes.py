@@ -1,6 +1,7 @@
 import functools
 import json
 import math
+import os
 
 import numpy as np
 import pytest
@@ -79,3 +80,14 @@ def test_warners_design_in_each_cell(tmp_path):
         used = assert_size(*(found[key].sel(p=p).item() for key in ("n", "n_lower", "n_upper", "replications")), closed)
         assert used < math.log(100) / 0.04 * 2 * (1.96 / 0.02) ** 2 / 10
     assert found.outcome.sel(p=0.501) == "out of reach"
+
+
+def test_all_steps_of_a_search_share_their_workers(tmp_path):
+    def trial(rng, n):
+        return {"size": n, "process": os.getpid()}
+
+    experiment = mc.Experiment(mc.study(unrepeatable="process")(trial), replications=10, seed=1)
+    assert mc.solve(experiment, tmp_path, of="size", target=500, workers=1).n == 500
+    ds = mc.open(next(tmp_path.glob("*.zarr")))
+    assert ds.sizes["n"] > 3
+    assert ds.process.min() == ds.process.max()

@@ -32,11 +32,9 @@ class Driver(contextlib.ExitStack):
     def __init__(self, job: Job, options: Options, listen: Listener) -> None:
         super().__init__()
         self._job, self._options, self._listen = job, options, listen
-        self._cost: float | None = None
-        self._row_bytes = 1
         self.stop = StopRequest(options.max_time)
-        self.largest_batch: float = math.inf
         self.busy_seconds = 0.0
+        self.start_afresh()
 
     def __enter__(self) -> Self:
         self.enter_context(self.stop)
@@ -50,6 +48,12 @@ class Driver(contextlib.ExitStack):
         from mcengine.sweep.cluster.connection import cluster_pool  # distributed is slow to import
 
         return self.enter_context(cluster_pool(self._job, self._options, lambda text: self._listen(Message(text))))
+
+    def start_afresh(self) -> None:
+        """Forget what the last sweep showed of costs and failures."""
+        self._cost: float | None = None
+        self._row_bytes = 1
+        self.largest_batch: float = math.inf
 
     def results(self, plan: Plan, budget: float = math.inf) -> Iterator[list[Piece]]:
         """Yield each batch's results, and an empty list now and then while waiting.

@@ -28,11 +28,16 @@ from mcengine.sweep.work.batch import Piece
 from mcengine.validation import Ints
 
 
-def execute(sweep: Sweep, listen: Listener, judge: Judge) -> int:
-    """Compute everything that the store wants, and return how many replications that took."""
+def execute(sweep: Sweep, listen: Listener, judge: Judge, driver: Driver | None = None) -> int:
+    """Compute everything that the store wants, and return how many replications that took.
+
+    Sweeps that do the same work may share a `driver`, and so its workers.
+    """
     try:
-        with contextlib.ExitStack() as cleanup, Driver(sweep.job, sweep.options, listen) as driver:
+        with contextlib.ExitStack() as cleanup:
             cleanup.callback(sweep.files.unlock)
+            driver = driver or cleanup.enter_context(Driver(sweep.job, sweep.options, listen))
+            driver.start_afresh()
             return _Run(sweep, driver, listen, judge).to_end()
     except (Interrupted, SweepError) as error:
         raise type(error)(f"{error}\n{_how_to_go_on(sweep)}") from None

@@ -52,6 +52,11 @@ class Sweep:
     def has_new_code(self) -> bool:
         return self.stored is not None and self.stored.record.study.code != self.loaded.code
 
+    def works_like(self, other: "Sweep") -> bool:
+        """Whether the workers of one can run the other's batches."""
+        ours, theirs = ((one.loaded.code, one.job.shared, one.job.constant) for one in (self, other))
+        return ours == theirs
+
     def cells_of(self, record: Record) -> Cells:
         return Cells(self.loaded.study, record.grid, record.seed, tuple(record.same_data))
 
