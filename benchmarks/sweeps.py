@@ -70,10 +70,22 @@ def against_loop(calls):
 def many_cells(cells):
     Path("draw.py").write_text("def draw(rng, a): return rng.normal(a)")
     file = experiment_file("many", "draw.py:draw", 10, f"a = {{ start = 1, stop = {cells}, step = 1 }}")
+    code = f"""
+import dask, numpy as np, zarr
+def batch(cells): return [[np.random.default_rng([a, row]).normal(a) for row in range(10)] for a in cells]
+tasks = [dask.delayed(batch)(range(first, min(first + 1000, {cells}))) for first in range(0, {cells}, 1000)]
+parts = dask.compute(*tasks, scheduler="processes" if {cells} > 5000 else "threads", chunksize=1)
+zarr.save_array("out/bare.zarr", np.concatenate(parts))
+"""
+    return cli(f"run {file} --store out/sweep.zarr"), ["-c", code]
+
+
+def vectorised(replications):
+    study = "import mcengine as mc\n@mc.study(block=100_000)\ndef draw(rng, size): return rng.normal(size=size)"
+    Path("block.py").write_text(study)
+    file = experiment_file("block", "block.py:draw", replications, "")
     code = (
-        "import dask, numpy as np, zarr\n"
-        "def cell(a): return [np.random.default_rng([a, row]).normal(a) for row in range(10)]\n"
-        f"zarr.save_array('out/bare.zarr', np.array(dask.compute(*map(dask.delayed(cell), range({cells})))))"
+        f"import dask.array as da; da.random.default_rng(1).normal(size={replications}, chunks=2**20).to_zarr('out/a')"
     )
     return cli(f"run {file} --store out/sweep.zarr"), ["-c", code]
 
@@ -89,7 +101,8 @@ def rows():
         for way, is_python in (("mcengine run", False), ("mc.run", True)):
             pair = partial(against_bare, name, is_python)
             yield Row(f"`{way}`, {name}", "Dask and Zarr", "replications", list(sizes), pair)
-    yield Row("`mcengine run`, own", "Dask and Zarr", "cells", (5, 1000, 10_000), many_cells)
+    yield Row("`mcengine run`, many cells", "Dask and Zarr", "cells", (5, 1000, 10_000, 100_000), many_cells)
+    yield Row("`mcengine run`, vectorised", "Dask and Zarr", "replications", (5, 10**6, 10**7, 10**8), vectorised)
     yield Row("`mcengine run`, reproducibility", "limit: the kernels", "cells", (1, 100, 1000), against_kernels)
     yield Row("`mc.run`, own", "limit: a bare loop", "calls", (40, 200_000, 2_000_000), against_loop)
     yield Row("`mcengine run`, all tables of both documents", "the aim of a minute", "files", (11,), documents)

@@ -1,8 +1,11 @@
 """Reusing the memory of temporary arrays."""
 
+import functools
+
 import numpy as np
 
 
+@functools.cache
 def keep_freed_memory() -> None:
     """Once glibc has freed a large block, it keeps smaller ones for reuse.
 

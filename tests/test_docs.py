@@ -1,5 +1,7 @@
 """Each page's examples run, in order, in a folder of their own."""
 
+import inspect
+import operator
 import os
 import re
 import subprocess
@@ -8,6 +10,8 @@ from pathlib import Path
 
 import pytest
 from sweeps import ROOT
+
+import mcengine as mc
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh|\w+(?= file=))(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -38,3 +42,13 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_api_page_has_every_public_name_and_the_true_arguments():
+    page = (ROOT / "docs/api.md").read_text()
+    for module in (mc, mc.npi, mc.designs, mc.plots):
+        assert [name for name in module.__all__ if not re.search(rf"[`.]{name}\b", page)] == []
+    for name, arguments in re.findall(r"`mc\.([\w.]+)\((.*?)\)`", page):
+        signature = inspect.signature(operator.attrgetter(name)(mc))
+        bare = [one.replace(default=one.empty, annotation=one.empty) for one in signature.parameters.values()]
+        assert f"({arguments})" == str(inspect.Signature(bare)), name

@@ -1,6 +1,7 @@
 """Every replication as tidy CSV or Parquet, or as NetCDF, a block at a time."""
 
 import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -44,13 +45,18 @@ def export(ds: xr.Dataset, path: str | Path) -> None:
 
 def _write_rows(ds: xr.Dataset, path: Path, is_csv: bool) -> None:
     """A row for each replication at each point of the axes, without those that nobody wanted."""
+    # Results seldom repeat, so a dictionary of them would only cost time.
+    repeating = [
+        str(name) for name, values in ds.variables.items() if name == "status" or "replication" not in values.dims
+    ]
+    start = (
+        pyarrow.csv.CSVWriter if is_csv else functools.partial(pyarrow.parquet.ParquetWriter, use_dictionary=repeating)
+    )
     with contextlib.ExitStack() as stack:
         writer = None
         for block in _blocks(ds):
             table = _table(block, is_csv)
-            if writer is None:
-                kind = pyarrow.csv.CSVWriter if is_csv else pyarrow.parquet.ParquetWriter
-                writer = stack.enter_context(kind(str(path), table.schema))
+            writer = writer or stack.enter_context(start(str(path), table.schema))
             writer.write_table(table)
 
 
