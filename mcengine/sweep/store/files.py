@@ -4,10 +4,12 @@ import contextlib
 import glob
 import importlib.util
 import os
+import queue
 import shutil
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -25,6 +27,8 @@ PRIVATE = "_mcengine"
 
 class Files(ABC):
     """Keys and their bytes. A write is atomic, and durable once it returns."""
+
+    _AT_ONCE = 4
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -59,8 +63,9 @@ class Files(ABC):
         """Remove a store that this writer has just created and that holds no result."""
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-        """Do reads or writes whose order does not matter, several at once where that pays."""
-        return list(map(function, items))
+        """Do reads or writes whose order does not matter, several at once."""
+        with ThreadPoolExecutor(self._AT_ONCE) as pool:
+            return list(pool.map(function, items))
 
     def displaced(self) -> SweepError:
         return SweepError(f"{self.name} was moved, deleted or taken over by another run, so this one stops.")
@@ -73,7 +78,10 @@ class LocalFiles(Files):
     def __init__(self, path: Location) -> None:
         super().__init__(str(path))
         self.path = Path(path).expanduser().resolve()
-        self._scratch = self.path / PRIVATE / "scratch"
+        # The names are fixed, so that a later run overwrites what a kill has left.
+        self._scratches: queue.SimpleQueue[Path] = queue.SimpleQueue()
+        for number in range(self._AT_ONCE):
+            self._scratches.put(self.path / PRIVATE / f"scratch{number}")
         self._lock = filelock.FileLock(self.path / PRIVATE / "lock", thread_local=False)
         self._token: bytes | None = None
 
@@ -84,20 +92,22 @@ class LocalFiles(Files):
             return None
 
     def write(self, key: str, data: bytes) -> None:
-        target = self.path / key
-        for folder in (self._scratch.parent, target.parent):
-            if not folder.is_dir():
-                folder.mkdir(parents=True)
-                _sync(folder.parent)
+        target, scratch = self.path / key, self._scratches.get()
         try:
-            with self._scratch.open("wb") as file:
+            for folder in (scratch.parent, target.parent):
+                if not folder.is_dir():
+                    folder.mkdir(parents=True, exist_ok=True)
+                    _sync(folder.parent)
+            with scratch.open("wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
+            scratch.replace(target)
         except OSError:
-            self._scratch.unlink(missing_ok=True)
+            scratch.unlink(missing_ok=True)
             raise
-        self._scratch.replace(target)
+        finally:
+            self._scratches.put(scratch)
         _sync(target.parent)
 
     def is_vacant(self) -> bool:

@@ -5,8 +5,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -14,13 +13,12 @@ import obstore
 from obstore import exceptions
 
 from mcengine.errors import InputError
-from mcengine.sweep.store.files import PRIVATE, Files, T
+from mcengine.sweep.store.files import PRIVATE, Files
 
 LEASE_SECONDS = 15.0
 _RENEW_SECONDS = 2.0
 _LEASE, _CREATING = f"{PRIVATE}/lease", f"{PRIVATE}/creating"
 _FREE = b"free"
-_REQUESTS_AT_ONCE = 16
 _CONFLICTS = (exceptions.AlreadyExistsError, exceptions.PreconditionError)
 
 
@@ -29,6 +27,8 @@ class RemoteFiles(Files):
 
     So even a writer that stalls past its lease, and then wakes, cannot overwrite its successor's work.
     """
+
+    _AT_ONCE = 16
 
     def __init__(self, url: str) -> None:
         super().__init__(url.rstrip("/"))
@@ -63,10 +63,6 @@ class RemoteFiles(Files):
         self.check_lock()
         if not self._swap(key, data):
             raise self.displaced()
-
-    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            return list(pool.map(function, items))
 
     def is_vacant(self) -> bool:
         if self.read("zarr.json") is not None:

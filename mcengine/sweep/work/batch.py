@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from mcengine.sweep.code.shipping import Parcel
 from mcengine.sweep.notes import Note
 from mcengine.sweep.spec.cells import Point
 from mcengine.sweep.study import Outputs, Shared
+
+_MOST_JOINED = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +67,15 @@ class Piece:
     def failures(self) -> list[int]:
         return [replication for replication, note in self.notes.items() if note.error]
 
+    def joined(self, following: "Piece") -> "Piece | None":
+        """The two as one, if the other goes on from this one with the same outputs."""
+        ours, theirs = ({k: (dims, v.shape[1:]) for k, (dims, v) in one.outputs.items()} for one in (self, following))
+        if (self.position, self.stop, ours) != (following.position, following.start, theirs):
+            return None
+        outputs = {k: (dims, np.concatenate([v, following.outputs[k][1]])) for k, (dims, v) in self.outputs.items()}
+        per_cell, notes = self.per_cell | following.per_cell, self.notes | following.notes
+        return Piece(self.position, self.start, following.stop, outputs, per_cell, notes)
+
     def before(self, stop: int) -> "Piece":
         outputs = {name: (dims, values[: stop - self.start]) for name, (dims, values) in self.outputs.items()}
         notes = {replication: note for replication, note in self.notes.items() if replication < stop}
@@ -75,6 +88,14 @@ class Outcome:
     unfinished: list[Span] = field(default_factory=list)
     seconds: float = 0.0
     """The time that the replications took, without set-up."""
+
+    def add(self, piece: Piece) -> None:
+        """The driver pays for each piece, so a short one is joined to the next."""
+        is_short = self.pieces and piece.stop - self.pieces[-1].start <= _MOST_JOINED
+        if is_short and (joined := self.pieces[-1].joined(piece)):
+            self.pieces[-1] = joined
+        else:
+            self.pieces.append(piece)
 
 
 def failed_piece(span: Span, note: Note) -> Piece:

@@ -43,7 +43,8 @@ class Runner:
                 ended = time.perf_counter()
                 cell.took(len(rows), ended - began)
                 outcome.seconds += ended - began
-                outcome.pieces += pieces
+                for piece in pieces:
+                    outcome.add(piece)
                 row = rows.stop
                 if ended > deadline or (self._job.fail_fast and any(piece.failures() for piece in pieces)):
                     rest = [span.part(row * block, span.stop)] if row < last else []
