@@ -16,7 +16,7 @@ _SHOWN_PROBLEMS = 8
 
 
 def status(store: Store, as_json: AsJson = False) -> None:
-    """Count the replications that are done, failed and pending, and list what went wrong."""
+    """Count what is done, failed and pending, and list failures."""
     from mcengine.sweep.store import summary
     from mcengine.sweep.store.reader import Reader
 
@@ -68,7 +68,7 @@ def replay(
     pdb: Annotated[bool, typer.Option("--pdb", help="Open the debugger if it fails.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Rerun one replication in this process, and print its outputs or its traceback."""
+    """Rerun one replication, and print its outputs or traceback."""
     import numpy as np
 
     from mcengine import api
@@ -100,7 +100,7 @@ def verify(
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Read every file of a store, and list those that are damaged or missing."""
+    """List the files of a store that are damaged or missing."""
     from mcengine import api
 
     faults = api.verify(store, repair=repair, progress=True, **options)

@@ -38,7 +38,7 @@ def show(
     form: Annotated[str, typer.Option("--format", metavar="NAME", help="text, markdown, latex, csv or html.")] = "text",
     as_json: AsJson = False,
 ) -> None:
-    """Print means or performance measures with their Monte Carlo errors."""
+    """Print means or measures with their Monte Carlo errors."""
     from mcengine.analysis import tables
     from mcengine.analysis.figures import chosen_figures
     from mcengine.analysis.formats import FORMATS

@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import os
 import pty
@@ -150,3 +151,8 @@ def test_bad_files(starter, tmp_path, old, new, message):
 def test_a_file_saved_on_windows_is_the_same_experiment(starter, tmp_path):
     (tmp_path / "w.toml").write_text((starter / "experiment.toml").read_text(), encoding="utf-8-sig", newline="\r\n")
     assert "Nothing to compute" in cli("run", tmp_path / "w.toml", "--store", starter / STORE).stdout
+
+
+def test_the_version_and_whole_summaries_of_the_commands():
+    assert cli("--version").stdout == f"mcengine {importlib.metadata.version('mcengine')}\n"
+    assert not [line for line in cli("--help").stdout.splitlines()[1:] if line.endswith("...")]
