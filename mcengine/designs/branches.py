@@ -50,21 +50,10 @@ def moments_of(term: Distribution | float) -> tuple[float, float]:
 
 @functools.lru_cache(maxsize=64)
 def _mixture(branch: Branch, x: Distribution) -> tuple[Distribution, Floats, Floats, Floats]:
-    """The answer as a mixture of straight-line images of one term: its law, slopes, intercepts and weights.
-
-    That term is the one that moves the answer most and most smoothly, so that the integrand over the others is smooth.
-    """
+    """The answer as a mixture of straight-line images of one term: its law, slopes, intercepts and weights."""
     terms: list[Distribution | float] = [x if branch.factor else 0, branch.factor, branch.offset]
-    (mean_x, var_x), (mean_a, var_a), (_, var_b) = map(moments_of, terms)
-    effects = [var_x * (mean_a**2 + var_a), var_a * (mean_x**2 + var_x), var_b]
     laws = {place: term for place, term in enumerate(terms) if isinstance(term, Distribution)}
-    # In a sum, a sharp edge puts a kink into the integrand. A product has the edges of both its terms.
-    edges = [min(law.smoothness for place, law in laws.items() if (place == 2) == (own == 2)) for own in laws]
-    smoothness = dict(zip(laws, edges if var_b else [1.0] * len(laws), strict=True))
-    # A normal's distribution function is the cheapest, so it wins a near tie.
-    inner = max(laws, key=lambda i: effects[i] * smoothness[i] ** 3 * (3 if laws[i].family == "normal" else 1))
-    is_hard = smoothness[inner] < 1 or 30 * effects[inner] < max(effects)
-    fineness = (1 if len(laws) == 3 else 3) * (4 if is_hard else 1)
+    inner, fineness = _inner_term(terms, laws)
     rules = [
         quadrature(term, fineness)
         if place != inner and isinstance(term, Distribution)
@@ -77,3 +66,17 @@ def _mixture(branch: Branch, x: Distribution) -> tuple[Distribution, Floats, Flo
     slopes = np.ones(weights.size) if inner == 2 else values[1 - inner]
     intercepts = values[0] * values[1] + values[2]
     return laws[inner], slopes[kept], intercepts[kept], weights[kept] / weights[kept].sum()
+
+
+def _inner_term(terms: list[Distribution | float], laws: dict[int, Distribution]) -> tuple[int, int]:
+    """The term that moves the answer most and most smoothly, and how finely to integrate over the others."""
+    (mean_x, var_x), (mean_a, var_a), (_, var_b) = map(moments_of, terms)
+    effects = [var_x * (mean_a**2 + var_a), var_a * (mean_x**2 + var_x), var_b]
+    smoothness = [1.0] * 3
+    if var_b:  # in a sum, a sharp edge puts a kink into the integrand; a product has the edges of both its terms
+        product = min((law.smoothness for place, law in laws.items() if place < 2), default=1.0)
+        smoothness = [product, product, laws[2].smoothness]
+    # A normal's distribution function is the cheapest, so it wins a near tie.
+    inner = max(laws, key=lambda i: effects[i] * smoothness[i] ** 3 * (3 if laws[i].family == "normal" else 1))
+    is_hard = smoothness[inner] < 0.5 or 30 * effects[inner] < max(effects)
+    return inner, (1 if len(laws) == 3 else 3) * (4 if is_hard else 1)

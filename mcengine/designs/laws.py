@@ -53,7 +53,7 @@ class Distribution:
     @property
     def smoothness(self) -> float:
         """1, or less the more steeply the density rises from zero."""
-        return 1.0 if self.family == "normal" else min(self._shape / 2.5, 1.0)
+        return 1.0 if self.family == "normal" else min(self._shape * (0.4 if self.family == "gamma" else 1.6), 1.0)
 
     def tilts(self) -> list[tuple[float, "Distribution"]]:
         """Weights and laws whose weighted expectations of any g add up to the covariance of X and g(X)."""
