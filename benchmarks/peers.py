@@ -45,8 +45,7 @@ def run_pipefunc(task, seeds):
 
 
 def run_xyzpy(task, seeds):
-    names = ["estimate", "largest"]
-    runner = xyzpy.Runner(task, names, var_dims=dict.fromkeys(names, ("row",)) if task is batched else None)
+    runner = xyzpy.Runner(task, ["estimate", "largest"])
     combos = {"n": SIZES, "seed": range(seeds)}
     xyzpy.Harvester(runner, f"{OUT}/results.h5").harvest_combos(combos, num_workers=CORES, verbosity=0)
 

@@ -4,6 +4,7 @@ from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcengine.validation import Floats, confidence_level, one_of
 
@@ -20,7 +21,7 @@ def normal_quantile(level: Any) -> float:
     return NormalDist().inv_cdf((1 + confidence_level(level)) / 2)
 
 
-def share_se(share: Floats, trials: float) -> Floats:
+def share_se(share: Floats, trials: float | NDArray[np.int64]) -> Floats:
     return np.sqrt(share * (1 - share) / trials)
 
 

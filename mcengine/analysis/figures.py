@@ -9,14 +9,14 @@ from mcengine.analysis.comparison import compare
 from mcengine.analysis.means import computed, means, summarise
 from mcengine.analysis.measures import MEASURES
 from mcengine.analysis.performance import Truth, performance
-from mcengine.analysis.selection import variables_of
+from mcengine.analysis.selection import stored_variables, variables_of
 from mcengine.analysis.tables import check_size
 from mcengine.errors import InputError, suggest
 
 
 def figures(ds: xr.Dataset, names: Sequence[str], truth: Truth = None) -> xr.Dataset:
     """Each name's values and `_mcse`, with the counts of replications, computed. A variable hides a measure's name."""
-    variables = [str(name) for name in ds.data_vars if name != "status"]
+    variables = stored_variables(ds)
     for name in names:
         if name not in (*variables, *MEASURES):
             raise InputError(f"There is no variable or measure '{name}'. {suggest(name, [*variables, *MEASURES])}")

@@ -18,7 +18,7 @@ from mcengine.analysis.formats import FORMATS, html_table
 from mcengine.analysis.means import computed, counts, shortfall
 from mcengine.analysis.measures import possible
 from mcengine.analysis.performance import Truth
-from mcengine.analysis.selection import axes_of, label
+from mcengine.analysis.selection import axes_of, label, stored_variables
 from mcengine.errors import InputError
 
 _MOST_ROWS = 400
@@ -44,7 +44,7 @@ img {{ display: block; max-width: 100%; margin: 1rem 0 }} progress {{ width: 20r
 
 def report(ds: xr.Dataset, title: str, problems: Sequence[Any] = (), truth: Truth = None) -> str:
     record = json.loads(ds.attrs["experiment"])
-    variables = [str(name) for name in ds.data_vars if name != "status"]
+    variables = stored_variables(ds)
     measures = [
         name for name in possible(variables, truth is not None or "truth" in ds) if name in _MEASURES and name not in ds
     ]

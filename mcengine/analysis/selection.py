@@ -20,9 +20,13 @@ def check_axes(names: Iterable[str], ds: xr.Dataset | xr.DataArray) -> None:
             raise InputError(f"'{name}' is not an axis of these results. {suggest(name, axes_of(ds))}")
 
 
+def stored_variables(ds: xr.Dataset) -> list[str]:
+    return [str(name) for name in ds.data_vars if name != "status"]
+
+
 def variables_of(ds: xr.Dataset, names: Sequence[str] = ()) -> list[str]:
     """The variables that are named or, by default, all of them."""
-    known = [str(name) for name in ds.data_vars if name != "status"]
+    known = stored_variables(ds)
     if not known:
         raise InputError("There are no results yet. `mcengine status` shows what is pending or has failed.")
     for name in names:

@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import NormalDist
 from typing import Any, Literal
 
@@ -17,8 +18,10 @@ from mcengine.npi.lanes import widen
 from mcengine.npi.null_laws import tail_levels
 from mcengine.npi.resampling import resample
 from mcengine.npi.sampling import GROUP, sample_orderings
+from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Intervals, Support, bounds_of, edges_of, finite_support
 from mcengine.npi.tally import MAX_DRAWS
+from mcengine.proportions import share_se
 from mcengine.streams import Seed, seeded_states
 from mcengine.validation import Floats, finite_number, finite_sample, whole_number
 
@@ -69,7 +72,7 @@ def likelihood_ratio_test(
     region = (-math.inf, critical) if is_above else (critical, math.inf)
     return by_orderings(
         [sample],
-        lambda places: np.array([edges[places], edges[places + 1]]).mean(axis=2),
+        partial(Statistic("mean").range, edges),
         sample.mean(),
         region,
         n_o,
@@ -111,7 +114,7 @@ def bootstrap_test(
             resample(group, streams[g : g + 1], count, True)[1][0] + group.mean for g, group in enumerate(groups)
         )
         same += int((rejects(*futures) == rejected).sum())
-    return DecisionBootstrap(bool(rejected), same / n_b, math.sqrt(same * (n_b - same) / n_b**3))
+    return DecisionBootstrap(bool(rejected), same / n_b, float(share_se(np.array(same / n_b), n_b)))
 
 
 def by_orderings(
@@ -140,4 +143,4 @@ def decision(observed: float, region: tuple[float, float], lower: float, upper: 
     """`lower` and `upper` are those of not rejecting."""
     rejects = not region[0] <= observed <= region[1]
     bounds = (1 - upper, 1 - lower) if rejects else (lower, upper)
-    return DecisionBounds(rejects, float(observed), *bounds, *(math.sqrt(p * (1 - p) / n_o) for p in bounds))
+    return DecisionBounds(rejects, float(observed), *bounds, *share_se(np.array(bounds), n_o).tolist())

@@ -22,6 +22,7 @@ from mcengine.npi.inversion import Spectrum, Sum, lattice_step
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Intervals
 from mcengine.npi.tally import Thresholds
+from mcengine.proportions import share_se
 from mcengine.streams import seeded_states
 from mcengine.validation import Floats
 
@@ -173,9 +174,7 @@ def _sampled(groups: Sequence[Intervals], epsilon: Floats, tolerance: float) -> 
         )[:, 0, 0]
 
     def spread(found: Floats, count: NDArray[np.int64] | int) -> Floats:
-        nearer_half = np.maximum(
-            np.abs(found - 0.5) - _SIGMAS**2 / count - _SIGMAS * np.sqrt(found * (1 - found) / count), 0
-        )
+        nearer_half = np.maximum(np.abs(found - 0.5) - _SIGMAS**2 / count - _SIGMAS * share_se(found, count), 0)
         return (0.25 - nearer_half**2).max(axis=0)
 
     most = (_SIGMAS / 2 / tolerance) ** 2

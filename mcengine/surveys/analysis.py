@@ -12,6 +12,7 @@ from mcengine.designs.traits import TraitDesign
 from mcengine.errors import InputError
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.tally import Thresholds
+from mcengine.proportions import share_se
 from mcengine.streams import seeded_states
 from mcengine.studies.prediction import Predictor
 from mcengine.surveys.diagnostics import diagnostics
@@ -70,7 +71,7 @@ def _reproducibility(sample: Sample, epsilon: Thresholds) -> dict[str, dict[str,
     first, second = seeded_states(0, 2 * len(samples)).reshape(2, len(samples), 1, -1)
     rp = predictor.bootstrap(sample.survey, draws, list(first))[1].ravel()
     figures = np.array([rp, *predictor.sampled(samples, draws, list(second)).reshape(2, -1)])
-    error = np.sqrt(figures * (1 - figures) / _DRAWS).max(axis=0) * (not isinstance(design, YesNoDesign))
+    error = share_se(figures, _DRAWS).max(axis=0) * (not isinstance(design, YesNoDesign))
     return {
         f"{value:g}": dict(zip(("rp", "rp_lower", "rp_upper", "mcse"), row, strict=True))
         for value, row in zip(epsilon.values, np.vstack([figures, error]).T.tolist(), strict=True)

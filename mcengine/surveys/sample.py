@@ -63,8 +63,9 @@ class Sample:
         design = self.design
         if self.weights is None or isinstance(design, CategoricalDesign):
             return dict(zip(design.estimators, design.fit(self.survey, design.estimators, z), strict=True))
-        mean = sum(self.moments(*part)[0] for part in self.scored())
-        se = math.sqrt(sum(self._variance_of_mean(*part) for part in self.scored()))
+        parts = self.scored()
+        mean = sum(self.moments(*part)[0] for part in parts)
+        se = math.sqrt(sum(self._variance_of_mean(*part) for part in parts))
         return {"moment": Fit(*np.array([[mean], [se], [mean - z * se], [mean + z * se]]))}
 
     def part(self, rows: Any) -> "Sample":

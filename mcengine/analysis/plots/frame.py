@@ -19,6 +19,7 @@ from mcengine.proportions import Z_95
 
 MAX_PANELS = 48
 MAX_CURVES = 24
+BARS_NOTE = "Bars: 95% Monte Carlo intervals."
 # Okabe and Ito's colours, and two of Tol's, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255", "#999933")
 _DASHES = ("-", "--", ":", "-.")
@@ -93,8 +94,8 @@ class Frame:
     def __init__(
         self, data: xr.Dataset, facets: Sequence[str], size: tuple[float, float] = (2.9, 2.2), **sharing: Any
     ) -> None:
-        self.data, self.facets = data.squeeze([a for a in axes_of(data) if data.sizes[a] == 1]), list(facets)
         self._fixed = [a for a in axes_of(data) if data.sizes[a] == 1]
+        self.data, self.facets = data.squeeze(self._fixed), list(facets)
         count = math.prod(data.sizes[axis] for axis in facets)
         if count > MAX_PANELS:
             raise InputError(

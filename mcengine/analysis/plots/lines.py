@@ -14,6 +14,7 @@ from matplotlib.ticker import NullFormatter
 from mcengine.analysis.figures import figures
 from mcengine.analysis.performance import Truth
 from mcengine.analysis.plots.frame import (
+    BARS_NOTE,
     Frame,
     default_figure,
     half_widths,
@@ -29,7 +30,6 @@ from mcengine.analysis.plots.frame import (
 from mcengine.analysis.selection import label, variables_of
 from mcengine.errors import InputError
 
-_BARS = "Bars: 95% Monte Carlo intervals."
 _MOST_SCENARIOS = 2000
 
 
@@ -52,7 +52,7 @@ def curves(
             if "ideal" in data[of].attrs:
                 panel.axhline(data[of].ideal, color="0.5", linewidth=0.8)
             _ticks(panel, data[x])
-        return frame.finish(symbol(data[x]), symbol(data[of]), hue, note=_BARS, markers=has_markers)
+        return frame.finish(symbol(data[x]), symbol(data[of]), hue, note=BARS_NOTE, markers=has_markers)
 
 
 def nested_loop(ds: xr.Dataset, of: str | None = None, hue: str | None = None, truth: Truth = None) -> Figure:
@@ -99,7 +99,7 @@ def tradeoff(
                 line = line.sortby(line[x]) if path else line
                 along, values, reach = (np.ravel(v) for v in (line[x], line[of], half_widths(line, of)))
                 panel.errorbar(along, values, reach, **line_style(number, True))
-        return frame.finish(symbol(data[x]), symbol(data[of]), hue, note=_BARS, markers=True)
+        return frame.finish(symbol(data[x]), symbol(data[of]), hue, note=BARS_NOTE, markers=True)
 
 
 def convergence(ds: xr.Dataset, of: str | None = None, hue: str | None = None, truth: Truth = None) -> Figure:

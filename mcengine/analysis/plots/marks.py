@@ -10,10 +10,12 @@ from mcengine.analysis.figures import figures
 from mcengine.analysis.means import computed
 from mcengine.analysis.performance import Truth, estimator_inputs, limits
 from mcengine.analysis.plots.frame import (
+    BARS_NOTE,
     COLOURS,
     Frame,
     default_figure,
     half_widths,
+    is_numeric,
     longest_axis,
     rival_axis,
     styled,
@@ -45,7 +47,7 @@ def heatmap(
             for axis, name, most in ((panel.xaxis, x, 6), (panel.yaxis, y, 12)):
                 places = np.arange(0, data.sizes[name], -(-data.sizes[name] // most))
                 axis.set_ticks(places, [label(value) for value in data[name].values[places].tolist()])
-            panel.tick_params(axis="x", labelrotation=90 * (data[x].dtype.kind not in "iuf"))
+            panel.tick_params(axis="x", labelrotation=90 * (not is_numeric(data[x])))
             panel.grid(False)
             for (row, column), value in np.ndenumerate(
                 values if values.shape[1] <= 5 and len(values) <= 12 else np.empty((0, 0))
@@ -81,7 +83,7 @@ def lollipop(ds: xr.Dataset, of: str | None = None, y: str | None = None, truth:
             panel.set_yticks(rows, map(label, data[y].values.tolist()))
             panel.set_ylim(rows.size - 0.5, -0.5)
             panel.locator_params(axis="x", nbins=4)
-        return frame.finish(symbol(data[of]), symbol(data[y]), note="Bars: 95% Monte Carlo intervals.")
+        return frame.finish(symbol(data[of]), symbol(data[y]), note=BARS_NOTE)
 
 
 def zipper(ds: xr.Dataset, truth: Truth = None) -> Figure:
