@@ -62,7 +62,7 @@ class Sweep:
 
 
 def resolve(experiment: Experiment, files: Files, options: Options) -> Sweep:
-    stored = None if files.is_vacant() else Layout.read(files)
+    stored = Layout.find(files)
     loaded = load_study(experiment.study, experiment.file.parent if experiment.file else Path())
     cells = Cells(loaded.study, experiment.grid, experiment.seed, experiment.same_data)
     cells.rectangle.check_size(experiment.replications)

@@ -14,11 +14,15 @@ from mcengine.sweep.store.files import Files
 class CachedArray:
     """Holds slabs: one chunk along the first `lead` dimensions, and everything along the others.
 
-    `on_missing` hears of each chunk that turns out to have no file.
+    `on_missing` gets a second try at each chunk that turns out to have no file.
     """
 
     def __init__(
-        self, files: Files, array: Array, lead: int, on_missing: Callable[[Array, Key], None] | None = None
+        self,
+        files: Files,
+        array: Array,
+        lead: int,
+        on_missing: Callable[[Array, Key], NDArray[Any] | None] | None = None,
     ) -> None:
         self.array, self._files, self._lead, self._on_missing = array, files, lead, on_missing
         self._slabs: dict[Key, NDArray[Any]] = {}
@@ -95,8 +99,8 @@ class CachedArray:
         slab = self.array.blank(extent(self.array.region(key)) + self.array.shape[self._lead :])
         for chunk, part in self._chunks_of(key):
             values = self.array.read_chunk(self._files, chunk)
+            if values is None and self._on_missing is not None:
+                values = self._on_missing(self.array, chunk)
             if values is not None:
                 slab[part] = values
-            elif self._on_missing is not None:
-                self._on_missing(self.array, chunk)
         return slab

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from mcengine.allocator import keep_freed_memory
 from mcengine.errors import InputError
-from mcengine.statuses import Status
-from mcengine.sweep.store.arrays import Array, Damage, Key, extent
+from mcengine.sweep.store.arrays import Array, Key, extent
 from mcengine.sweep.store.files import Files
 from mcengine.sweep.store.layout import Layout
 from mcengine.sweep.store.reader import Reader
@@ -66,12 +65,8 @@ class _ChunkSource:
                 f"{self.files.name} is gone, or a Dask worker cannot see it. To read it in this process, use "
                 '.compute(scheduler="threads").'
             )
-        if values is None and (
-            array.name == "status" or Reader(self.files, self.layout).covers(array, key, Status.DONE)
-        ):
-            values = array.read_chunk(self.files, key)  # a run may have written both in the meantime
-            if values is None:
-                raise Damage(self.files.name, array.path(key), "is missing")
+        if values is None:
+            values = Reader(self.files, self.layout).missing_chunk(array, key)
         return array.blank(extent(array.region(key))) if values is None else values
 
     def __dask_tokenize__(self) -> str:

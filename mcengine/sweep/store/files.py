@@ -40,8 +40,8 @@ class Files(ABC):
     def write(self, key: str, data: bytes) -> None: ...
 
     @abstractmethod
-    def is_vacant(self) -> bool:
-        """Whether a store can be created here without harm to anything."""
+    def _holds_nothing(self) -> bool:
+        """Whether the place is empty, apart from a creation that has not ended."""
 
     @abstractmethod
     def creating(self) -> contextlib.AbstractContextManager["Files"]:
@@ -60,7 +60,20 @@ class Files(ABC):
 
     @abstractmethod
     def discard(self) -> None:
-        """Remove a store that this writer has just created and that holds no result."""
+        """Remove a store that this writer has just created and that holds no result. It goes whole or not at all."""
+
+    def root(self) -> bytes | None:
+        """The top zarr.json: None if the place is vacant, and empty if it holds something else."""
+        for _ in range(3):  # a run may create a store during one look, and discard it during the next
+            if (root := self.read("zarr.json")) is not None:
+                return root
+            if self._holds_nothing():
+                return None
+        return b""
+
+    def is_vacant(self) -> bool:
+        """Whether a store can be created here without harm to anything."""
+        return self.root() is None
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """Do reads or writes whose order does not matter, several at once."""
@@ -110,13 +123,17 @@ class LocalFiles(Files):
             self._scratches.put(scratch)
         _sync(target.parent)
 
-    def is_vacant(self) -> bool:
-        return not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir()))
+    def _holds_nothing(self) -> bool:
+        try:
+            return not any(self.path.iterdir())
+        except FileNotFoundError:
+            return True
+        except NotADirectoryError:
+            return not self.path.exists()
 
     @contextlib.contextmanager
     def creating(self) -> Iterator[Files]:
-        prefix = f".{self.path.name}.creating-"
-        draft = self.path.with_name(prefix + uuid.uuid4().hex)
+        draft = self._draft(uuid.uuid4().hex)
         try:
             draft.mkdir(parents=True)
             yield LocalFiles(draft)
@@ -128,7 +145,7 @@ class LocalFiles(Files):
             raise InputError(f"Cannot create {self.name}: {error.strerror}. Choose another place.") from None
         _sync(self.path.parent)
         self.lock()
-        for abandoned in self.path.parent.glob(glob.escape(prefix) + "[0-9a-f]" * 32):
+        for abandoned in self.path.parent.glob(glob.escape(self._draft("").name) + "[0-9a-f]" * 32):
             shutil.rmtree(abandoned, ignore_errors=True)
 
     def lock(self) -> None:
@@ -152,7 +169,11 @@ class LocalFiles(Files):
         self._lock.release()
 
     def discard(self) -> None:
-        shutil.rmtree(self.path)
+        shutil.rmtree(self.path.rename(self._draft(uuid.uuid4().hex)), ignore_errors=True)
+
+    def _draft(self, ending: str) -> Path:
+        """A place beside the store, for one that is not whole. The next creation clears what a kill leaves there."""
+        return self.path.with_name(f".{self.path.name}.creating-{ending}")
 
     def __reduce__(self) -> Any:
         return LocalFiles, (self.path,)

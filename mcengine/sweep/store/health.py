@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mcengine.statuses import Status
 from mcengine.sweep.store.arrays import Array, Damage, Key
-from mcengine.sweep.store.layout import NOTES
+from mcengine.sweep.store.layout import NOTES, Layout
 from mcengine.sweep.store.note_table import TABLE
 from mcengine.sweep.store.reader import Reader
 
@@ -23,6 +23,8 @@ def faults(store: Reader) -> list[Fault]:
     """Read every file of the store."""
     layout = store.layout
     found = [Fault(file, "is missing or wrong") for file in layout.stale_metadata(store.files) if file != "zarr.json"]
+    if found and Layout.read(store.files) != layout:  # a run has grown the store in the meantime
+        return faults(Reader(store.files))
     for array in (*layout.arrays.values(), layout.notes):
         found += _chunk_faults(store, array)
     highest = {}
@@ -62,17 +64,11 @@ def reopen_damaged(store: Reader, found: list[Fault]) -> None:
 def _chunk_faults(store: Reader, array: Array) -> Iterator[Fault]:
     for key in array.chunk_keys():
         try:
-            if array.read_chunk(store.files, key) is None and _must_exist(store, array, key):
-                yield Fault(array.path(key), "is missing", array, key)
+            if array.read_chunk(store.files, key) is None:
+                store.missing_chunk(array, key)
         except Damage as damage:
             if damage.key == array.path(key):
                 yield Fault(damage.key, damage.fault, array, key)
-
-
-def _must_exist(store: Reader, array: Array, key: Key) -> bool:
-    if array.name == NOTES:
-        return store.covers(array, key, Status.FAILED)
-    return array.name not in store.record.variables or store.covers(array, key, Status.DONE)
 
 
 def _mark_pending(store: Reader, array: Array, key: Key) -> None:

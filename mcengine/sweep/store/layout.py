@@ -39,12 +39,17 @@ class Layout:
 
     @classmethod
     def read(cls, files: Files) -> Self:
-        """The last commit. What an interrupted growth left in the arrays' own metadata does not count."""
-        root = files.read("zarr.json")
-        if root is None and files.is_vacant():
+        if (layout := cls.find(files)) is None:
             raise InputError(f"There is no store at {files.name}. Check the path, or run the experiment first.")
+        return layout
+
+    @classmethod
+    def find(cls, files: Files) -> Self | None:
+        """The last commit, if any. What an interrupted growth left in the arrays' own metadata does not count."""
+        if (root := files.root()) is None:
+            return None
         try:
-            group = json.loads(root or b"")
+            group = json.loads(root)
             attributes = group["attributes"]
             if attributes["mcengine_format"] > FORMAT:
                 raise InputError(

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from mcengine.statuses import Status
 from mcengine.sweep.store.arrays import Array, Damage, Key, Region, view
 from mcengine.sweep.store.cache import CachedArray
 from mcengine.sweep.store.files import Files, Location, files_at
-from mcengine.sweep.store.layout import Layout
+from mcengine.sweep.store.layout import NOTES, Layout
 from mcengine.sweep.store.note_table import NoteTable
 from mcengine.sweep.work.batch import Piece
 from mcengine.validation import Ints
@@ -77,6 +78,14 @@ class Reader:
         overlaps = self.status.overlaps(self.status_region(array, key))
         return any((self.status.peek(tile)[part] == status.value).any() for tile, part in overlaps)
 
+    def missing_chunk(self, array: Array, key: Key) -> NDArray[Any] | None:
+        """Judge a chunk that had no file. It may not be due yet, or a run may have saved it and `status` since."""
+        if not self._must_exist(array, key):
+            return None
+        if (values := array.read_chunk(self.files, key)) is None:
+            raise Damage(self.files.name, array.path(key), "is missing")
+        return values
+
     def status_region(self, array: Array, key: Key) -> Region:
         return array.region(key)[: len(self.record.rectangle.axes) + ("replication" in array.dims)]
 
@@ -97,13 +106,14 @@ class Reader:
         self.status = CachedArray(self.files, layout.arrays["status"], lead)
         self.notes = CachedArray(self.files, layout.notes, lead)
         self.variables = {
-            name: CachedArray(self.files, layout.arrays[name], lead - variable.per_cell, self._check_missing)
+            name: CachedArray(self.files, layout.arrays[name], lead - variable.per_cell, self.missing_chunk)
             for name, variable in self.record.variables.items()
         }
 
-    def _check_missing(self, array: Array, key: Key) -> None:
-        if self.covers(array, key, Status.DONE):
-            raise Damage(self.files.name, array.path(key), "is missing")
+    def _must_exist(self, array: Array, key: Key) -> bool:
+        if array.name == NOTES:
+            return self.covers(array, key, Status.FAILED)
+        return array.name not in self.record.variables or self.covers(array, key, Status.DONE)
 
 
 def runs(mask: NDArray[np.bool_]) -> Iterator[tuple[int, int, int]]:

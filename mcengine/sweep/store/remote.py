@@ -25,7 +25,8 @@ _CONFLICTS = (exceptions.AlreadyExistsError, exceptions.PreconditionError)
 class RemoteFiles(Files):
     """Each write is conditional on the version that this writer last saw.
 
-    So even a writer that stalls past its lease, and then wakes, cannot overwrite its successor's work.
+    The lease is checked after that look. So even a writer that stalls past its lease, and then wakes, cannot
+    overwrite its successor's work.
     """
 
     _AT_ONCE = 16
@@ -42,6 +43,8 @@ class RemoteFiles(Files):
         self._versions: dict[str, Any] = {}
         self._released = threading.Event()
         self._renewing: threading.Thread | None = None
+        self._renewal = threading.Lock()
+        self._renewed_at = 0.0
         self._is_displaced = False
 
     def __reduce__(self) -> Any:
@@ -64,10 +67,8 @@ class RemoteFiles(Files):
         if not self._swap(key, data):
             raise self.displaced()
 
-    def is_vacant(self) -> bool:
-        if self.read("zarr.json") is not None:
-            return False
-        return self.read(_CREATING) is not None or set(next(self._keys(), [])) <= {_LEASE}
+    def _holds_nothing(self) -> bool:
+        return set(next(self._keys(), [])) <= {_LEASE} or self.read(_CREATING) is not None
 
     @contextlib.contextmanager
     def creating(self) -> Iterator[Files]:
@@ -89,17 +90,19 @@ class RemoteFiles(Files):
         first, deadline = self.read(_LEASE), time.monotonic() + LEASE_SECONDS
         latest = first
         while latest == first and latest not in (None, _FREE) and time.monotonic() < deadline:
-            time.sleep(_RENEW_SECONDS / 4)
+            time.sleep(LEASE_SECONDS / 30)
             latest = self.read(_LEASE)
-        if latest not in (first, None, _FREE) or not self._swap(_LEASE, uuid.uuid4().hex.encode()):
+        if latest not in (first, None, _FREE) or not self._renew():
             raise self.busy()
         self._versions = {_LEASE: self._versions[_LEASE]}
         self._released.clear()
-        self._renewing = threading.Thread(target=self._renew, daemon=True)
+        self._renewing = threading.Thread(target=self._keep_renewing, daemon=True)
         self._renewing.start()
 
     def check_lock(self) -> None:
-        if self._is_displaced:
+        # The wall clock, because the monotonic one stands still while a machine sleeps.
+        may_have_expired = time.time() - self._renewed_at > LEASE_SECONDS / 2
+        if self._is_displaced or (may_have_expired and not self._renew()):
             raise self.displaced()
 
     def unlock(self) -> None:
@@ -114,18 +117,25 @@ class RemoteFiles(Files):
         self.write(_CREATING, b"")
         with self._reaching():
             keys = [key for page in self._keys() for key in page if key not in (_LEASE, _CREATING)]
-            self._store.delete("zarr.json")
-            self._store.delete([*keys, _CREATING])
+            for part in ("zarr.json", keys, _CREATING):
+                self._store.delete(part)
 
     def _keys(self) -> Iterator[list[str]]:
         with self._reaching():
             for page in self._store.list(chunk_size=100):
                 yield [entry["path"] for entry in page]
 
-    def _renew(self) -> None:
+    def _keep_renewing(self) -> None:
         while not self._is_displaced and not self._released.wait(_RENEW_SECONDS):
             with contextlib.suppress(OSError):
-                self._is_displaced = not self._swap(_LEASE, uuid.uuid4().hex.encode())
+                self._is_displaced = not self._renew()
+
+    def _renew(self) -> bool:
+        with self._renewal:
+            began = time.time()
+            if is_held := self._swap(_LEASE, uuid.uuid4().hex.encode()):
+                self._renewed_at = began
+            return is_held
 
     def _swap(self, key: str, data: bytes) -> bool:
         """Write unless someone else has since this writer looked."""
