@@ -1,16 +1,17 @@
 """A run may write between any two of a reader's requests. Real runs are recorded, and played back at random speeds."""
 
 import collections
+import itertools
 import random
 import shutil
 
 import obstore
 import pytest
-from sweeps import experiment
+from sweeps import assert_same, experiment
 
 import mcengine as mc
-from mcengine.sweep.store import files, remote
-from mcengine.sweep.store.reader import Reader
+from mcengine.sweep.store import files, layout, remote
+from mcengine.sweep.store.reader import Follower, Reader
 
 URL = "s3://bucket/sweep.zarr"
 
@@ -83,7 +84,7 @@ def pending_or_absent(store):
 
 def unlucky(rng, n):
     if (x := rng.random()) < 0.2:
-        raise ValueError("unlucky")
+        raise ValueError(f"unlucky at {x}")
     return n + x
 
 
@@ -142,6 +143,35 @@ def test_a_growth_that_ends_during_a_check_is_not_taken_for_damage(bucket):
     mc.run(experiment(n=[5, 6, 7]), URL)
     bucket.schedule = (bucket.live if request else before for request in range(1000))
     assert mc.verify(URL) == {}
+
+
+@pytest.mark.filterwarnings("ignore:.*replications failed")
+def test_reuse_of_a_running_store_copies_no_gaps(bucket, tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "CHUNK_BYTES", 1024)  # 8 cells to a chunk of `status`, and 6 to one of values
+    grid = {"n": list(range(48))}
+    mc.run(experiment(unlucky, 20, where="n == 0", **grid), URL)
+    mc.run(experiment(unlucky, 10, **grid), URL)
+    before = bucket.states[-1]
+    whole, problems = mc.run(experiment(unlucky, 20, **grid), URL).load(), mc.problems(URL)
+    for turn in itertools.count(0, 3):
+        requests = itertools.count()
+        bucket.schedule = (before if request < turn else bucket.live for request in requests)
+        assert_same(mc.run(experiment(unlucky, 20, **grid), tmp_path / str(turn), reuse=URL), whole)
+        assert mc.problems(tmp_path / str(turn)).equals(problems)
+        if next(requests) <= turn:
+            break
+    assert turn > 8
+
+
+def test_reuse_of_a_store_that_gains_an_output_meanwhile_is_refused(bucket):
+    def late(rng, n):
+        return {"x": n, "y": n} if n else {"x": n}
+
+    mc.run(experiment(late, n=[0, 1], where="n == 0"), URL)
+    reader = Follower(files.files_at(URL))
+    mc.run(experiment(late, n=[0, 1]), URL)
+    with pytest.raises(mc.InputError, match="gained an output"):
+        reader.stretches(1, 0, 20)
 
 
 def test_a_writer_past_its_lease_asks_before_it_writes(bucket, monkeypatch):

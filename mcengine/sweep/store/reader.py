@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcengine.allocator import keep_freed_memory
+from mcengine.errors import InputError
 from mcengine.statuses import Status
 from mcengine.sweep.store.arrays import Array, Damage, Key, Region, view
 from mcengine.sweep.store.cache import CachedArray
@@ -114,6 +115,21 @@ class Reader:
         if array.name == NOTES:
             return self.covers(array, key, Status.FAILED)
         return array.name not in self.record.variables or self.covers(array, key, Status.DONE)
+
+
+class Follower(Reader):
+    """For copying from a store that a run may be writing. No value is older than the status that calls it finished."""
+
+    def stretches(self, position: int, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        known = self.status.nbytes
+        found = super().stretches(position, start, stop)
+        if self.status.nbytes > known:
+            if Layout.read(self.files).record.variables.keys() != self.variables.keys():
+                raise InputError(f"{self.files.name} gained an output while it was read. Run the same command again.")
+            for cached in (*self.variables.values(), self.notes):
+                cached.forget()
+            self.note_table = NoteTable(self.files)
+        return found
 
 
 def runs(mask: NDArray[np.bool_]) -> Iterator[tuple[int, int, int]]:
