@@ -1,7 +1,6 @@
 """A store as a lazy xarray Dataset. Unlike `xarray.open_zarr`, it notices a chunk that has gone missing."""
 
 import uuid
-from dataclasses import dataclass
 from typing import Any
 
 import dask.array as da
@@ -51,11 +50,11 @@ def _lazy(files: Files, layout: Layout, array: Array) -> Any:
     return xr.Variable(array.dims, values, array.attributes)
 
 
-@dataclass(frozen=True, eq=False)
 class _ChunkSource:
-    files: Files
-    layout: Layout
-    array: Array
+    """No dataclass, because Dask would search each field of one, down to every value of the grid."""
+
+    def __init__(self, files: Files, layout: Layout, array: Array) -> None:
+        self.files, self.layout, self.array = files, layout, array
 
     def __call__(self, block_id: Key = ()) -> NDArray[Any]:
         array, key = self.array, tuple(map(int, block_id))

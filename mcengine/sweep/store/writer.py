@@ -77,6 +77,7 @@ class Writer(Reader):
             self._add_variables(record)
         index, start, stop = record.rectangle.index(piece.position), piece.start, piece.stop
         failed = np.array(piece.failures(), np.intp) - start if piece.notes else None
+        statuses = list(self.status.rows(index, start, stop, writing=True))  # first, as each new chunk consults it
         # Variables that the piece lacks are touched too: a chunk under a finished row must have a file.
         for name, cached in self.variables.items():
             if record.variables[name].per_cell:
@@ -88,7 +89,7 @@ class Writer(Reader):
                 if name in piece.outputs:
                     self._fill(view, piece.outputs[name][1][part], name, piece)
         self._add_notes(index, piece)
-        for view, part in self.status.rows(index, start, stop, writing=True):
+        for view, part in statuses:
             view[:] = Status.DONE.value
             if failed is not None:
                 view[failed[(part.start <= failed) & (failed < part.stop)] - part.start] = Status.FAILED
