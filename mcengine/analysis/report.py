@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from mcengine.analysis import plots, tables
 from mcengine.analysis.figures import figures
 from mcengine.analysis.formats import FORMATS, html_table
-from mcengine.analysis.means import computed, counts, shortfall
+from mcengine.analysis.means import shortfall
 from mcengine.analysis.measures import possible
 from mcengine.analysis.performance import Truth
 from mcengine.analysis.selection import axes_of, label, stored_variables
@@ -48,12 +48,15 @@ def report(ds: xr.Dataset, title: str, problems: Sequence[Any] = (), truth: Trut
     measures = [
         name for name in possible(variables, truth is not None or "truth" in ds) if name in _MEASURES and name not in ds
     ]
+    names, thinned = measures + variables, _thinning(ds)
+    summary = figures(ds.thin(thinned) if thinned else ds, names, truth)
+    whole = ds if thinned else summary  # so that the store is read once, where that will do
     sections = {
-        "Progress": _progress(ds),
+        "Progress": _progress(figures(whole, [])),
         "Design": _design(ds, record),
         "Failures and warnings": _problems(problems),
-        "Pictures": _pictures(ds, variables, measures, truth),
-        "Tables": _tables(ds, measures + variables, truth),
+        "Pictures": _pictures(ds, whole, measures, truth),
+        "Tables": _tables(summary, names, thinned),
         "Provenance": _provenance(ds, record),
     }
     body = "\n".join(
@@ -66,8 +69,8 @@ def _paragraph(text: str) -> str:
     return f"<p>{html.escape(text)}</p>"
 
 
-def _progress(ds: xr.Dataset) -> Iterator[str]:
-    done, failed, pending = (int(count.sum()) for count in computed(counts(ds)).values())
+def _progress(counts: xr.Dataset) -> Iterator[str]:
+    done, failed, pending = (int(count.sum()) for count in counts.values())
     yield f"<progress value='{done + failed}' max='{done + failed + pending}'></progress>"
     state = "The sweep is not finished, so every figure rests on part of it." if pending else "The sweep is finished."
     yield _paragraph(f"{done:,} replications are done, {pending:,} pending and {failed:,} failed. {state}")
@@ -119,15 +122,17 @@ def _problems(problems: Sequence[Any]) -> Iterator[str]:
         yield html_table(["cell", "kind", "count", "first", "message"], rows, f"{len(rows):,} of {len(problems):,}")
 
 
-def _pictures(ds: xr.Dataset, variables: list[str], measures: list[str], truth: Truth) -> Iterator[str]:
+def _pictures(ds: xr.Dataset, whole: xr.Dataset, measures: list[str], truth: Truth) -> Iterator[str]:
+    variables = stored_variables(ds)
+    attempts: list[tuple[Callable[..., Figure], xr.Dataset]]
+    attempts = [(plots.curves, whole), (plots.nested_loop, whole), (plots.convergence, ds)]
     has_band = any(ds[name].attrs.get("role") in ("curve", "band_lower") for name in variables)
     names = [name for name in measures if name in ("bias", "rmse", "coverage")]
     for of in [None] if has_band else names or [name for name in variables if "replication" in ds[name].dims][:4]:
-        attempts: list[Callable[..., Figure]] = [plots.curves, plots.nested_loop, plots.convergence]
-        for draw in attempts:
+        for draw, data in attempts:
             try:
                 picture = io.BytesIO()
-                draw(ds, of, truth=truth).savefig(picture, format="svg")
+                draw(data, of, truth=truth).savefig(picture, format="svg")
             except InputError as error:
                 reason = str(error)
                 continue
@@ -138,15 +143,17 @@ def _pictures(ds: xr.Dataset, variables: list[str], measures: list[str], truth: 
             yield _paragraph(f"{of or 'RP'} is not drawn. {reason}")
 
 
-def _tables(ds: xr.Dataset, names: list[str], truth: Truth) -> Iterator[str]:
-    """A large grid is thinned to evenly spaced values of its longest axes."""
+def _thinning(ds: xr.Dataset) -> dict[str, int]:
+    """The steps that bring a large grid down to evenly spaced values of its longest axes."""
     sizes = {axis: ds.sizes[axis] for axis in axes_of(ds)}
     while math.prod(sizes.values()) > _MOST_ROWS:
         longest = max(sizes, key=lambda axis: sizes[axis])
         sizes[longest] = (sizes[longest] + 1) // 2
-    thinned = {axis: -(-ds.sizes[axis] // size) for axis, size in sizes.items() if size < ds.sizes[axis]}
+    return {axis: -(-ds.sizes[axis] // size) for axis, size in sizes.items() if size < ds.sizes[axis]}
+
+
+def _tables(summary: xr.Dataset, names: list[str], thinned: dict[str, int]) -> Iterator[str]:
     if names:
-        summary = figures(ds.thin(thinned) if thinned else ds, names, truth)
         partial = f" Only some values of {', '.join(thinned)} are shown; `mcengine show` has the rest." * bool(thinned)
         yield _paragraph(f"Mean ± Monte Carlo standard error. {shortfall(summary)}{partial}")
         yield from (FORMATS["html"](table, caption) for caption, table in tables.tables(summary, names))
