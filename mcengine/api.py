@@ -155,7 +155,7 @@ def replayer(
     return functools.partial(debugging.replay, sweep, *debugging.locate(Reader(sweep.files), cell, replication))
 
 
-def finish(sweep: Sweep, progress: bool | None, driver: Driver | None = None) -> int:
+def finish(sweep: Sweep, progress: bool | None = None, driver: Driver | None = None) -> int:
     with display(progress) as listener:
         return execute(sweep, listener, stopping, driver)
 

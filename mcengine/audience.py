@@ -2,6 +2,9 @@
 
 import sys
 
+is_command_line = False
+"""Set when the `mcengine` command starts."""
+
 
 def is_notebook() -> bool:
     return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
@@ -9,4 +12,4 @@ def is_notebook() -> bool:
 
 def is_watching() -> bool:
     """The command line always reports, if only to a log. A library call does so only to a person."""
-    return "mcengine.cli" in sys.modules or is_notebook() or sys.stderr.isatty()
+    return is_command_line or is_notebook() or sys.stderr.isatty()

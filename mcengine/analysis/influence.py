@@ -89,6 +89,7 @@ def reduce(inputs: Mapping[str, xr.DataArray], families: Sequence[Family]) -> xr
 def _summarise(families: Sequence[Family], chunks: dict[str, Floats]) -> list[tuple[Floats, Floats]]:
     """For each family, what was subtracted from each feature to keep digits, and the sums of products."""
     summaries = []
+    cells = np.broadcast_shapes(*(chunk.shape[:-1] for chunk in chunks.values()))  # features may span fewer axes
     with np.errstate(all="ignore"):
         for family in families:
             features = np.broadcast_arrays(*family.features(**chunks))
@@ -107,7 +108,8 @@ def _summarise(families: Sequence[Family], chunks: dict[str, Floats]) -> list[tu
             np.square(rows[..., 1 : 1 + family.spreads, :], out=rows[..., 1 + size :, :])
             if not is_used.all():
                 np.copyto(rows, 0, where=~is_used[..., None, :])
-            summaries.append((shifts, _sums_of_products(rows)))
+            sums = _sums_of_products(rows)
+            summaries.append((np.broadcast_to(shifts, (*cells, size)), np.broadcast_to(sums, cells + sums.shape[-2:])))
     return summaries
 
 
@@ -123,7 +125,7 @@ def _finish(families: Sequence[Family], blocks: list[list[tuple[Floats, Floats]]
     with np.errstate(all="ignore"):
         for family, summaries in zip(families, zip(*blocks, strict=True), strict=True):
             found += _measures(family, *_merged(*map(np.array, zip(*summaries, strict=True))))
-    return np.stack(np.broadcast_arrays(*found), axis=-1)
+    return np.stack(found, axis=-1)
 
 
 def _merged(shifts: Floats, sums: Floats) -> tuple[Floats, Floats]:

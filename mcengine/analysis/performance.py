@@ -56,8 +56,9 @@ def performance(
             )
             raise InputError(f"The measure '{name}' needs {need}.")
     wanted = list(measures or allowed)
-    inputs = {"truth": xr.DataArray(0.0)} | inputs
-    families = [_ESTIMATES] * ("estimate" in inputs) + [_ERRORS] * bool({"modelse", "relerror"} & set(wanted))
+    needs = {MEASURES[name].needs for name in wanted}
+    inputs = {"truth": xr.DataArray(0.0)} | _needed(inputs, needs)
+    families = [_ESTIMATES] * ("estimate" in inputs) + [_ERRORS] * ("se" in needs)
     families += [_intervals(null, "estimate" not in inputs)] * bool({"coverage", "power", "width"} & set(wanted))
     is_split = any(
         len(a.chunksizes.get("replication", ())) > 1 or (a.size > 2**17 and not a.chunks) for a in inputs.values()
@@ -120,6 +121,14 @@ def errors(estimate: Floats, truth: Floats, status: Floats, **_: Floats) -> Floa
     return where_done(estimate, status) - truth
 
 
+def _needed(inputs: dict[str, xr.DataArray], needs: set[str]) -> dict[str, xr.DataArray]:
+    """The others need not be read, and lend the result no axes."""
+    spare = set() if "interval" in needs else {"ci_lower", "ci_upper", "z"}
+    if "se" not in needs and ("interval" not in needs or "ci_lower" in inputs):
+        spare.add("se")
+    return {role: values for role, values in inputs.items() if role not in spare}
+
+
 def _level(ds: xr.Dataset, level: float | None) -> Any:
     return level if level is not None else ds.coords.get("level", 0.95)
 
@@ -144,7 +153,7 @@ def _recentred(centre: Floats | None = None, step: Floats | None = None, **chunk
         is_used = np.isfinite(gaps)
         n = is_used.sum(axis=-1, keepdims=True)
         centre = gaps.sum(axis=-1, where=is_used, keepdims=True) / n
-        step = np.sqrt(((gaps - centre) ** 2).sum(axis=-1, where=is_used, keepdims=True) / n) * n**-0.2
+        step = np.sqrt(((gaps - centre) ** 2).sum(axis=-1, where=is_used, keepdims=True) / (n - 1)) * n**-0.2
     points = [chunks["truth"] + centre + side * step for side in (0, 1, -1)]
     here, above, below = ((lower <= point) & (point <= upper) for point in points)
     return [np.where(np.isnan(upper - lower), np.nan, gaps / np.where(step > 0, step, 1)), here, above, below]
@@ -153,7 +162,7 @@ def _recentred(centre: Floats | None = None, step: Floats | None = None, **chunk
 def _second_pass(inputs: dict[str, xr.DataArray], found: xr.Dataset) -> xr.Dataset:
     """Read the chunks again once the mean is known. Otherwise Dask would keep them all until then."""
     again = {name: bind(a, found.bias) if a.chunks and "replication" in a.dims else a for name, a in inputs.items()}
-    return reduce(again | {"centre": found.bias, "step": found.empse * found.n_used**-0.2}, [_RECENTRED])
+    return reduce(again | {"centre": found.bias, "step": found.empse * found.n_used.clip(1) ** -0.2}, [_RECENTRED])
 
 
 _NEEDS = {

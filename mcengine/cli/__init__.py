@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from mcengine import audience
 from mcengine.cli import estimating, inspecting, results, running, sizing
 from mcengine.errors import InputError, SweepError
 
@@ -53,6 +54,7 @@ def _options(
 
 
 def main() -> None:
+    audience.is_command_line = True
     # Searching the libraries for garbage, as they load and again at the end, takes a third of a small job's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

@@ -103,7 +103,7 @@ def verify(
     """List the files of a store that are damaged or missing."""
     from mcengine import api
 
-    faults = api.verify(store, repair=repair, progress=True, **options)
+    faults = api.verify(store, repair=repair, **options)
     if as_json:
         print_json({"faults": faults, "repaired": repair})
     else:

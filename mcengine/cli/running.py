@@ -62,7 +62,7 @@ def _carry_out(sweep: "Sweep", dry_run: bool, as_json: bool) -> None:
     if dry_run:
         return _print_forecast(sweep, as_json)
     began, store = time.monotonic(), sweep.files.name
-    computed = api.finish(sweep, progress=True)
+    computed = api.finish(sweep)
     seconds, status = time.monotonic() - began, api.status(store)
     if as_json:
         print_json({"store": store, "computed": computed, "seconds": seconds} | asdict(status))

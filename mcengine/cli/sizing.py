@@ -32,7 +32,7 @@ def size(
         raise InputError(f"--target {target} is not of the form NAME=VALUE, NAME>=VALUE or NAME<=VALUE.")
     search = {"axis": axis, "between": (smallest, largest), "tolerance": tolerance, "truth": number_or_name(truth)}
     rises = {"": None, ">": True, "<": False}[parts[2]]
-    found = solve(file, store, of=parts[1], target=value, rises=rises, progress=True, **search, **options)  # type: ignore[arg-type]
+    found = solve(file, store, of=parts[1], target=value, rises=rises, **search, **options)  # type: ignore[arg-type]
     table = found.to_dataframe().reset_index() if found.dims else found.expand_dims("_").to_dataframe()
     if as_json:
         return print_json(table.to_dict("records"))

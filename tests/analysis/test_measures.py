@@ -86,6 +86,29 @@ def test_chunks_gaps_and_offsets_against_plain_numpy(chunk, offset, seed):
         np.testing.assert_allclose(found[name], values, rtol=1e-6, err_msg=name)
 
 
+@pytest.mark.parametrize("wide", ["estimate", "se", "ci_lower", "ci_upper", "truth", "status"])
+def test_an_axis_that_only_one_input_has(wide):
+    ds = studies(1, 30).isel(study=0)
+    ds = ds.assign(ci_lower=ds.estimate - ds.se, ci_upper=ds.estimate + ds.se, truth=1.0, status=xr.ones_like(ds.se))
+    step = xr.DataArray([0, 1, 2], {"extra": [0, 1, 2]})
+    ds[wide] = ds[wide] + (step * (ds.replication == 25) if wide == "status" else step / 10)
+    full = ds.broadcast_like(step)
+    for measure, *arguments in ((mc.performance,), (mc.compare, "rival", "mean")):
+        expected = measure(full, *arguments)
+        for name in (name for name in expected if f"{name}_mcse" in expected):
+            found = measure(ds.chunk(replication=20), *arguments, measures=[name]).compute()
+            for key in (name, f"{name}_mcse"):
+                np.testing.assert_allclose(*xr.broadcast(expected[key], found[key]), atol=1e-12, err_msg=key)
+
+
+def test_a_measure_reads_only_the_variables_that_it_needs(store, monkeypatch):
+    ds = mc.run(experiment("estimation", design="direct", prevalence=0.3, n=50), store)
+    keys, read = [], LocalFiles.read
+    monkeypatch.setattr(LocalFiles, "read", lambda files, key: keys.append(key) or read(files, key))
+    mc.performance(ds, measures=["rmse"]).compute()
+    assert {key.partition("/")[0] for key in keys} == {"estimate", "truth", "status"}
+
+
 def test_coverage_from_limits_alone():
     ds = xr.Dataset({"ci_lower": ("replication", [0, 0, 2, np.nan]), "ci_upper": ("replication", [1, 3, 3, 3])})
     found = mc.performance(ds, 1)

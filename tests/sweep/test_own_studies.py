@@ -231,6 +231,7 @@ def test_a_broken_study_file_is_named_with_its_line(tmp_path):
 def test_the_coverage_example_against_exact_coverage(store):
     ds = mc.run(ROOT / "experiments/coverage.toml", store).load()
     assert (ds.status.sel(n=10, p=0.02) == 3).all()
+    assert np.isnan(mc.performance(mc.open(store)).compute().becoverage.sel(n=10, p=0.02)).all()  # with no warning
     found, exact, counts = [], [], []
     for n, p in [(10, 0.1), (20, 0.5), (50, 0.02), (200, 0.1)]:
         for ours, theirs in (("wilson", "wilson"), ("clopper_pearson", "exact")):
