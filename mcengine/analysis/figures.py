@@ -6,14 +6,12 @@ from typing import Any
 import xarray as xr
 
 from mcengine.analysis.comparison import compare
-from mcengine.analysis.means import computed, means, summarise
+from mcengine.analysis.means import COUNTS, computed, means, summarise
 from mcengine.analysis.measures import MEASURES
 from mcengine.analysis.performance import Truth, performance
 from mcengine.analysis.selection import stored_variables, variables_of
 from mcengine.analysis.tables import check_size
 from mcengine.errors import InputError, suggest
-
-_COUNTS = ("n_done", "n_failed", "n_pending")
 
 
 def figures(ds: xr.Dataset, names: Sequence[str], truth: Truth = None) -> xr.Dataset:
@@ -21,11 +19,9 @@ def figures(ds: xr.Dataset, names: Sequence[str], truth: Truth = None) -> xr.Dat
 
     If `ds` holds such figures already, they are only picked out.
     """
-    if "replication" not in ds.dims and {*names, *_COUNTS} <= ds.keys():
+    if "replication" not in ds.dims and {*names, *COUNTS} <= ds.keys():
         used = (f"{name}_used" if f"{name}_used" in ds else "n_used" * (name in MEASURES) for name in names)
-        return computed(
-            ds[[key for key in (*_COUNTS, *names, *(f"{name}_mcse" for name in names), *used) if key in ds]]
-        )
+        return computed(ds[[key for key in (*COUNTS, *names, *(f"{name}_mcse" for name in names), *used) if key in ds]])
     variables = stored_variables(ds)
     for name in names:
         if name not in (*variables, *MEASURES):

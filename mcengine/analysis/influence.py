@@ -79,6 +79,7 @@ def reduce(inputs: Mapping[str, xr.DataArray], families: Sequence[Family]) -> xr
         output_core_dims=[["measure"]],
         exclude_dims={"replication"},
         dask="allowed",
+        keep_attrs=False,
     )
     counts = {family.count for family in families}
     return xr.Dataset(

@@ -13,6 +13,7 @@ from mcengine.errors import InputError
 from mcengine.statuses import Status
 from mcengine.validation import Floats
 
+COUNTS = {f"n_{status.name.lower()}": status.value for status in (Status.DONE, Status.FAILED, Status.PENDING)}
 SUMMARIES = ["mean", "sd", "median", "q0.25", "q0.75", "iqr", "lower_whisker", "upper_whisker"]
 
 
@@ -50,7 +51,7 @@ def summarise(ds: xr.Dataset | xr.DataArray) -> xr.Dataset:
             rows = xr.apply_ufunc(
                 _summaries, values, **core, dask="parallelized", output_dtypes=[float], dask_gufunc_kwargs=sizes
             )
-            result[name], result[f"{name}_used"] = rows[..., :-1], rows[..., -1].astype(np.int64)
+            result[name], result[f"{name}_used"] = rows[..., :-1], rows[..., -1].astype(np.int64, keep_attrs=False)
     return result.assign_coords(summary=SUMMARIES)
 
 
@@ -59,8 +60,7 @@ def counts(ds: xr.Dataset) -> xr.Dataset:
     if "replication" not in ds.dims:
         raise InputError("These results have no dimension 'replication'. Rename the one that counts the repeats.")
     status = status_of(ds).broadcast_like(ds.replication) if "status" not in ds else ds.status
-    codes = {f"n_{each.name.lower()}": each.value for each in (Status.DONE, Status.FAILED, Status.PENDING)}
-    return xr.Dataset({name: (status == code).sum("replication") for name, code in codes.items()})
+    return xr.Dataset({name: (status == code).sum("replication", keep_attrs=False) for name, code in COUNTS.items()})
 
 
 def status_of(ds: xr.Dataset) -> xr.DataArray:
@@ -80,7 +80,7 @@ def computed(ds: xr.Dataset) -> xr.Dataset:
 
 def shortfall(summary: xr.Dataset) -> str:
     """One line on the replications that a summary rests on, and on those that it lacks."""
-    done, failed, pending = (int(summary[f"n_{word}"].sum()) for word in ("done", "failed", "pending"))
+    done, failed, pending = (int(summary[name].sum()) for name in COUNTS)
     used = {str(key).removesuffix("_used"): count for key, count in summary.items() if str(key).endswith("_used")}
     gaps = {name: int((summary.n_done - count).sum()) for name, count in used.items()}
     not_numbers = ", ".join(f"{n:,}" + f" of {name}" * (name != "n") for name, n in gaps.items() if n) or "0"

@@ -69,6 +69,10 @@ def _paragraph(text: str) -> str:
     return f"<p>{html.escape(text)}</p>"
 
 
+def _settings(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name} = {label(value)}" for name, value in values.items() if value is not None)
+
+
 def _progress(counts: xr.Dataset) -> Iterator[str]:
     done, failed, pending = (int(count.sum()) for count in counts.values())
     yield f"<progress value='{done + failed}' max='{done + failed + pending}'></progress>"
@@ -84,10 +88,7 @@ def _design(ds: xr.Dataset, record: dict[str, Any]) -> Iterator[str]:
     ]
     for name, entry in record["grid"].items():
         if isinstance(entry, dict) and "value" not in entry:
-            rows += [
-                [f"{name}: {key}", ", ".join(f"{k} = {v}" for k, v in case.items())]
-                for key, case in list(entry.items())[:50]
-            ]
+            rows += [[f"{name}: {key}", _settings(case)] for key, case in list(entry.items())[:50]]
         else:
             values = [label(value) for value in (entry if isinstance(entry, list) else [entry])]
             rows.append(
@@ -98,9 +99,9 @@ def _design(ds: xr.Dataset, record: dict[str, Any]) -> Iterator[str]:
                     ),
                 ]
             )
-    rules = {
-        (key, str(request[key])) for request in record["requests"] for key in ("where", "precision") if request[key]
-    }
+    requests = record["requests"]
+    rules = {("where", one["where"]) for one in requests if one["where"]}
+    rules |= {("precision", _settings(one["precision"])) for one in requests if one["precision"]}
     yield html_table(
         [],
         rows + sorted(map(list, rules)) + [["same_data", ", ".join(record["same_data"])]] * bool(record["same_data"]),
@@ -110,7 +111,7 @@ def _design(ds: xr.Dataset, record: dict[str, Any]) -> Iterator[str]:
 def _problems(problems: Sequence[Any]) -> Iterator[str]:
     rows = [
         [
-            ", ".join(f"{k} = {v}" for k, v in one.cell.items()),
+            _settings(one.cell),
             one.kind,
             f"{one.count:,}",
             str(one.first_replication),

@@ -15,6 +15,7 @@ from sweeps import ROOT, assert_same, cli, experiment
 
 import mcengine as mc
 from mcengine.analysis import export
+from mcengine.analysis.figures import figures
 
 HOSTILE = ["<img src=x onerror=\"document.title='run'\">", "=1+1", "a|b_$&"]
 
@@ -79,6 +80,23 @@ def test_pictures_have_no_overlapping_labels(sweep, kind):
     boxes = [text.get_window_extent(renderer) for text in texts]
     assert len(boxes) > 2
     assert not any(first.overlaps(second) for first, second in itertools.combinations(boxes, 2))
+
+
+@pytest.mark.parametrize("kind", mc.plots.__all__)
+def test_pictures_number_the_axes_that_have_no_labels(sweep, kind):
+    ds = mc.open(sweep).isel(shrink=[1]).drop_vars(["label", "shrink"])
+    assert "shrink = 0" in getattr(mc.plots, kind)(ds).get_supxlabel()
+
+
+@pytest.mark.parametrize("draw", [mc.plots.curves, mc.plots.nested_loop])
+@pytest.mark.parametrize("case", ["coverage", "protection", "first variable", "bands"])
+def test_the_reports_figures_give_the_same_pictures_as_the_results(sweep, draw, case):
+    ds, pictures = mc.open(ROOT / "tests/stores/format_1.zarr" if case == "bands" else sweep), []
+    ds, of = (ds, case) if case in ("coverage", "protection") else (ds.drop_vars("truth", errors="ignore"), None)
+    for source in (ds, figures(ds, [*["coverage"] * bool(of), *(name for name in ds if name != "status")])):
+        draw(source, of).savefig(picture := io.BytesIO(), format="raw", dpi=40)
+        pictures.append(picture.getvalue())
+    assert pictures[0] == pictures[1]
 
 
 def test_a_curve_shows_the_measure(sweep):

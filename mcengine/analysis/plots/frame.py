@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mcengine.analysis.means import shortfall
+from mcengine.analysis.means import COUNTS, shortfall
 from mcengine.analysis.selection import axes_of, check_axes, label, variables_of
 from mcengine.errors import InputError
 from mcengine.proportions import Z_95
@@ -52,7 +52,7 @@ def line_style(number: int, has_marker: bool = False) -> dict[str, Any]:
 
 
 def default_figure(ds: xr.Dataset) -> str:
-    names = variables_of(ds)
+    names = [name for name in variables_of(ds) if name not in COUNTS]
     return "rmse" if {"estimate", "se", "truth"} <= set(names) else "rp" if "rp" in names else names[0]
 
 
@@ -94,6 +94,7 @@ class Frame:
     def __init__(
         self, data: xr.Dataset, facets: Sequence[str], size: tuple[float, float] = (2.9, 2.2), **sharing: Any
     ) -> None:
+        data = data.assign_coords({axis: data[axis] for axis in axes_of(data)})  # numbers for those without labels
         self._fixed = [a for a in axes_of(data) if data.sizes[a] == 1]
         self.data, self.facets = data.squeeze(self._fixed), list(facets)
         count = math.prod(data.sizes[axis] for axis in facets)
