@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from mcengine.validation import Floats, confidence_level, one_of
 
-Z_95 = NormalDist().inv_cdf(0.975)
-
 
 class Interval(NamedTuple):
     lower: Floats
@@ -19,6 +17,9 @@ class Interval(NamedTuple):
 def normal_quantile(level: Any) -> float:
     """The number of standard errors on each side of a central interval."""
     return NormalDist().inv_cdf((1 + confidence_level(level)) / 2)
+
+
+Z_95 = normal_quantile(0.95)
 
 
 def share_se(share: Floats, trials: float | NDArray[np.int64]) -> Floats:

@@ -20,8 +20,7 @@ def figures(ds: xr.Dataset, names: Sequence[str], truth: Truth = None) -> xr.Dat
     If `ds` holds such figures already, they are only picked out.
     """
     if "replication" not in ds.dims and {*names, *COUNTS} <= ds.keys():
-        used = (f"{name}_used" if f"{name}_used" in ds else "n_used" * (name in MEASURES) for name in names)
-        return computed(ds[[key for key in (*COUNTS, *names, *(f"{name}_mcse" for name in names), *used) if key in ds]])
+        return computed(_picked(ds, names))
     variables = stored_variables(ds)
     for name in names:
         if name not in (*variables, *MEASURES):
@@ -58,3 +57,11 @@ def chosen_figures(
         shown = [name for name in chosen if name in found]
     check_size(found, shown)
     return computed(found), shown
+
+
+def _picked(summary: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
+    """A variable has its own count of the values used, and the measures share one."""
+    keys = [*COUNTS, *(name + suffix for name in names for suffix in ("", "_mcse", "_used"))]
+    if any(name in MEASURES and f"{name}_used" not in summary for name in names):
+        keys.append("n_used")
+    return summary[[key for key in keys if key in summary]]

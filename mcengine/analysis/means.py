@@ -78,9 +78,14 @@ def computed(ds: xr.Dataset) -> xr.Dataset:
         return ds.compute(scheduler="threads")  # a cluster's workers may not see the store
 
 
+def totals(summary: xr.Dataset) -> list[int]:
+    """The replications that are done, failed and pending in all cells."""
+    return [int(summary[name].sum()) for name in COUNTS]
+
+
 def shortfall(summary: xr.Dataset) -> str:
     """One line on the replications that a summary rests on, and on those that it lacks."""
-    done, failed, pending = (int(summary[name].sum()) for name in COUNTS)
+    done, failed, pending = totals(summary)
     used = {str(key).removesuffix("_used"): count for key, count in summary.items() if str(key).endswith("_used")}
     gaps = {name: int((summary.n_done - count).sum()) for name, count in used.items()}
     not_numbers = ", ".join(f"{n:,}" + f" of {name}" * (name != "n") for name, n in gaps.items() if n) or "0"

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from mcengine.analysis import plots, tables
 from mcengine.analysis.figures import figures
 from mcengine.analysis.formats import FORMATS, html_table
-from mcengine.analysis.means import shortfall
+from mcengine.analysis.means import shortfall, totals
 from mcengine.analysis.measures import possible
 from mcengine.analysis.performance import Truth
 from mcengine.analysis.selection import axes_of, label, stored_variables
@@ -74,7 +74,7 @@ def _settings(values: dict[str, Any]) -> str:
 
 
 def _progress(counts: xr.Dataset) -> Iterator[str]:
-    done, failed, pending = (int(count.sum()) for count in counts.values())
+    done, failed, pending = totals(counts)
     yield f"<progress value='{done + failed}' max='{done + failed + pending}'></progress>"
     state = "The sweep is not finished, so every figure rests on part of it." if pending else "The sweep is finished."
     yield _paragraph(f"{done:,} replications are done, {pending:,} pending and {failed:,} failed. {state}")

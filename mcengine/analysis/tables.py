@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from mcengine.analysis.means import COUNTS
 from mcengine.analysis.selection import axes_of, check_axes, label
 from mcengine.errors import InputError
 
@@ -81,7 +82,7 @@ def records(summary: xr.Dataset, names: Sequence[str]) -> list[dict[str, Any]]:
             "mcse": f"{name}_mcse",
             "used": f"{name}_used" if f"{name}_used" in summary else "n_used",
         }
-        fields |= {word: f"n_{word}" for word in ("done", "failed", "pending")}
+        fields |= {count.removeprefix("n_"): count for count in COUNTS}
         present = {field: summary[key] for field, key in fields.items() if key in summary}
         arrays = [
             array.transpose(*summary[name].dims).values.ravel().tolist() for array in xr.broadcast(*present.values())

@@ -28,9 +28,11 @@ class Sample:
         self.survey = self.design.as_survey(self.responses)
         if self.weights is not None and isinstance(self.design, CategoricalDesign):
             width = self.survey.shape[2]
+            table = self.design.score_table(width)
             for question, (rows, answers) in enumerate(self.answers()):
-                counts = np.bincount(answers.astype(np.intp), self.weights[rows], width)
-                size = self._effective_size(rows, self.design.score_table(width)[question, answers.astype(np.intp)])
+                classes = answers.astype(np.intp)
+                counts = np.bincount(classes, self.weights[rows], width)
+                size = self._effective_size(rows, table[question, classes])
                 self.survey[0, question] = counts * (size / counts.sum())
 
     def answers(self) -> list[tuple[Ints, Floats]]:
@@ -63,9 +65,12 @@ class Sample:
         design = self.design
         if self.weights is None or isinstance(design, CategoricalDesign):
             return dict(zip(design.estimators, design.fit(self.survey, design.estimators, z), strict=True))
-        parts = self.scored()
-        mean = sum(self.moments(*part)[0] for part in parts)
-        se = math.sqrt(sum(self._variance_of_mean(*part) for part in parts))
+        mean = variance = 0.0
+        for rows, scores in self.scored():
+            centre, _ = self.moments(rows, scores)
+            mean += centre
+            variance += self._variance_of_mean(rows, scores - centre)
+        se = math.sqrt(variance)
         return {"moment": Fit(*np.array([[mean], [se], [mean - z * se], [mean + z * se]]))}
 
     def part(self, rows: Any) -> "Sample":
@@ -78,13 +83,14 @@ class Sample:
         assert self.weights is not None
         return self.weights[rows] / self.weights[rows].sum()
 
-    def _variance_of_mean(self, rows: Ints, values: Floats) -> float:
+    def _variance_of_mean(self, rows: Ints, centred: Floats) -> float:
         """By linearisation."""
-        gaps = self._shares(rows) * (values - self.moments(rows, values)[0])
+        gaps = self._shares(rows) * centred
         return float(gaps @ gaps) * rows.size / (rows.size - 1)
 
     def _effective_size(self, rows: Ints, scores: Floats) -> float:
         """That of an unweighted sample with the same shares and standard error or, if all scores agree, Kish's."""
         if not np.ptp(scores):
             return 1 / float((self._shares(rows) ** 2).sum())
-        return 1 + self.moments(rows, scores)[1] * (1 - 1 / rows.size) / self._variance_of_mean(rows, scores)
+        mean, variance = self.moments(rows, scores)
+        return 1 + variance * (1 - 1 / rows.size) / self._variance_of_mean(rows, scores - mean)

@@ -12,7 +12,6 @@ from mcengine.sweep.run import growth
 from mcengine.sweep.run.plan import pending
 from mcengine.sweep.run.replays import select_shared
 from mcengine.sweep.run.resolution import Sweep
-from mcengine.sweep.store.files import files_at
 from mcengine.sweep.store.reader import Follower, Reader
 from mcengine.sweep.store.writer import Writer
 from mcengine.sweep.study import Outputs
@@ -62,7 +61,7 @@ class OldStore:
 
     @classmethod
     def open(cls, sweep: Sweep, location: str, keys: NDArray[np.bytes_]) -> "OldStore":
-        reader = Follower(files_at(location))
+        reader = Follower.at(location)
         old, new = reader.record, sweep.record
         differences = growth.foundation_differences(old, new)
         for name, values in new.shared.items():

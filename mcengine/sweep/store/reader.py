@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +27,9 @@ class Reader:
         self.files = files
         self._adopt(layout or Layout.read(files))
 
-    @staticmethod
-    def at(location: Location) -> "Reader":
-        return Reader(files_at(location))
+    @classmethod
+    def at(cls, location: Location) -> Self:
+        return cls(files_at(location))
 
     @functools.cached_property
     def note_table(self) -> NoteTable:
