@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from mcengine.analysis.influence import Family, reduce
+from mcengine.analysis.influence import Family, reduce, reported
 from mcengine.analysis.means import counts, where_done
-from mcengine.analysis.performance import Truth, errors, estimator_inputs, limits
+from mcengine.analysis.performance import errors, estimator_inputs, limits
 from mcengine.analysis.selection import check_axes
+from mcengine.analysis.targets import Truth
 from mcengine.errors import InputError, suggest
 from mcengine.validation import Floats, pick
 
@@ -27,7 +28,7 @@ def compare(
     paired: bool | None = None,
     **names: str,
 ) -> xr.Dataset:
-    """Compare each value of the axis `along` with `reference`. Every measure comes with its `_mcse`.
+    """Compare each value of the axis `along` with `reference`. Every measure comes with its `_mcse` and `_n`.
 
     `difference`, `mse_difference` and `coverage_difference` are the rival's less the reference's, and `relprec` is
     the rival's gain in precision, in per cent. `wins`, `ties` and `losses` are the shares in which it is closer to
@@ -63,8 +64,8 @@ def compare(
         found = reduce(inputs | theirs, [_PAIRS, _CLOSENESS, *[_COVERAGE] * has_limits])
     else:
         found = _unpaired(reduce(inputs, [_ALONE, *[_COVERAGE_ALONE] * has_limits]), along, place)
-    kept = [key for name in measures or allowed for key in (name, f"{name}_mcse")]
-    return found[[*kept, "n_used"]].assign(counts(ds)).assign_attrs(reference=values[place], paired=int(paired))
+    found = reported(found, measures or allowed).assign(counts(ds))
+    return found.assign_attrs(reference=values[place], paired=int(paired))
 
 
 def _shares_draws(ds: xr.Dataset, along: str) -> bool:
@@ -75,14 +76,16 @@ def _shares_draws(ds: xr.Dataset, along: str) -> bool:
 
 
 def _unpaired(own: xr.Dataset, along: str, place: int) -> xr.Dataset:
-    """From each one's own figures, which are named after their differences."""
-    theirs, found = own.isel({along: place}, drop=True), own[["n_used"]]
+    """From each one's own figures, which are named after their differences. The smaller count is given."""
+    theirs, found = own.isel({along: place}, drop=True), xr.Dataset()
     is_rival = xr.DataArray(np.arange(own.sizes[along]) != place, dims=along)
     for name in (name for name in own if f"{name}_mcse" in own):
         found[name] = own[name] - theirs[name]
         found[f"{name}_mcse"] = np.hypot(own[f"{name}_mcse"], theirs[f"{name}_mcse"]) * is_rival
+        found[f"{name}_n"] = np.minimum(own[f"{name}_n"], theirs[f"{name}_n"])
     ratio = np.exp(-found.log_ratio)
-    return found.assign(relprec=100 * (ratio - 1), relprec_mcse=100 * ratio * found.log_ratio_mcse)
+    error = 100 * ratio * found.log_ratio_mcse
+    return found.assign(relprec=100 * (ratio - 1), relprec_mcse=error, relprec_n=found.log_ratio_n)
 
 
 def _sides(chunks: dict[str, Floats]) -> list[dict[str, Floats]]:
@@ -120,7 +123,6 @@ _ALONE = Family(
         "log_ratio": lambda mean, square, variance, n: np.log(variance * n / (n - 1)),
     },
     spreads=1,
-    count="n_used",
 )
 _COVERAGE_ALONE = Family(
     lambda **chunks: [_covers(**chunks)], {"coverage_difference": lambda share, n: share}, are_shares=True
@@ -133,7 +135,6 @@ _PAIRS = Family(
         "relprec": lambda a, b, gap, squares, var_a, var_b, n: 100 * (var_b / var_a - 1),
     },
     spreads=2,
-    count="n_used",
 )
 _CLOSENESS = Family(
     _closeness_features,

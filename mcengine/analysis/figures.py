@@ -6,11 +6,12 @@ from typing import Any
 import xarray as xr
 
 from mcengine.analysis.comparison import compare
-from mcengine.analysis.means import COUNTS, computed, means, summarise
+from mcengine.analysis.means import COUNTS, computed, count_name, means, summarise
 from mcengine.analysis.measures import MEASURES
-from mcengine.analysis.performance import Truth, performance
+from mcengine.analysis.performance import performance
 from mcengine.analysis.selection import stored_variables, variables_of
 from mcengine.analysis.tables import check_size
+from mcengine.analysis.targets import Truth
 from mcengine.errors import InputError, suggest
 
 
@@ -60,8 +61,5 @@ def chosen_figures(
 
 
 def _picked(summary: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
-    """A variable has its own count of the values used, and the measures share one."""
-    keys = [*COUNTS, *(name + suffix for name in names for suffix in ("", "_mcse", "_used"))]
-    if any(name in MEASURES and f"{name}_used" not in summary for name in names):
-        keys.append("n_used")
+    keys = [*COUNTS, *(key for name in names for key in (name, f"{name}_mcse", count_name(summary, name)))]
     return summary[[key for key in keys if key in summary]]

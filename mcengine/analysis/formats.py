@@ -50,15 +50,16 @@ def _latex(table: pd.DataFrame, caption: str) -> str:
 
 
 def _csv(table: pd.DataFrame, caption: str) -> str:
-    """Each figure and its error get a column of their own."""
-    (header, rows, labels), output = _rows(table), io.StringIO()
+    """Each figure and its error get a column of their own. The counts, which have no error, come last."""
+    counts = table.columns.get_level_values(0).isin(table.attrs.get("counts", ()))
+    (header, rows, labels), output = _rows(table.loc[:, ~counts]), io.StringIO()
+    count_header, count_rows, _ = _rows(table.loc[:, counts])
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(
-        map(spreadsheet_text, header[:labels] + [name + end for name in header[labels:] for end in ("", "_mcse")])
-    )
-    for row in rows:
+    figure_header = [name + end for name in header[labels:] for end in ("", "_mcse")]
+    writer.writerow(map(spreadsheet_text, header[:labels] + figure_header + count_header[labels:]))
+    for row, count_row in zip(rows, count_rows, strict=True):
         figures = (part for entry in row[labels:] for part in entry.replace("–", "").partition(" ± ")[::2])
-        writer.writerow([*map(spreadsheet_text, row[:labels]), *figures])
+        writer.writerow([*map(spreadsheet_text, row[:labels]), *figures, *count_row[labels:]])
     return output.getvalue().rstrip("\n")
 
 

@@ -5,6 +5,7 @@ influence function, which is the function's gradient times the features. Each ch
 features' products, and those add up.
 """
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -16,6 +17,9 @@ import xarray as xr
 from mcengine.validation import Floats
 
 Formula: TypeAlias = Callable[..., Any]
+
+SUFFIXES = ("", "_mcse", "_n")
+"""A measure comes with its Monte Carlo error, and the number of replications that it rests on."""
 
 _STEP = 1e-30
 
@@ -31,14 +35,10 @@ class Family:
     features: Callable[..., list[Floats]]
     measures: Mapping[str, Formula]
     spreads: int = 0
-    count: str | None = None
-    """The name under which to report N."""
     are_shares: bool = False
 
     def names(self) -> list[str]:
-        return [name + suffix for name in self.measures for suffix in ("", "_mcse")] + (
-            [self.count] if self.count else []
-        )
+        return [name + suffix for name in self.measures for suffix in SUFFIXES]
 
 
 def reduce(inputs: Mapping[str, xr.DataArray], families: Sequence[Family]) -> xr.Dataset:
@@ -68,7 +68,7 @@ def reduce(inputs: Mapping[str, xr.DataArray], families: Sequence[Family]) -> xr
         found = found.rechunk(dict.fromkeys(axes[:-1], "auto"), block_size_limit=2**25)  # fewer, cheaper tasks
         return found if is_lazy else found.compute(scheduler="threads")
 
-    bare = [a.variable for a in xr.align(*arrays, exclude=["replication"])]
+    bare = [a.variable for a in xr.align(*arrays, join="exact", exclude=["replication"])]
     coordinates = xr.merge(
         [a.isel(replication=0, drop=True).coords for a in arrays], compat="override", join="inner"
     ).coords
@@ -76,15 +76,21 @@ def reduce(inputs: Mapping[str, xr.DataArray], families: Sequence[Family]) -> xr
         by_chunks,
         *bare,
         input_core_dims=[["replication"]] * len(bare),
-        output_core_dims=[["measure"]],
+        output_core_dims=[["_measure"]],
         exclude_dims={"replication"},
         dask="allowed",
         keep_attrs=False,
     )
-    counts = {family.count for family in families}
+    counts = {f"{name}_n" for family in families for name in family.measures}
     return xr.Dataset(
         {k: found[..., i].astype(np.int64 if k in counts else float) for i, k in enumerate(names)}, coordinates
     )
+
+
+def reported(found: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
+    """These measures alone, and `n_used`, the least of their counts."""
+    least = functools.reduce(xr.ufuncs.minimum, (found[f"{name}_n"] for name in names))
+    return found[[name + suffix for name in names for suffix in SUFFIXES]].assign(n_used=least)
 
 
 def _summarise(families: Sequence[Family], chunks: dict[str, Floats]) -> list[tuple[Floats, Floats]]:
@@ -154,5 +160,6 @@ def _measures(family: Family, means: Floats, sums: Floats) -> list[Floats]:
         # A tiny imaginary step gives a derivative without any subtraction.
         gradient = np.stack([np.imag(formula(*(point + 1j * nudge), n)) / _STEP for nudge in nudges], axis=-1)
         variance = np.maximum(np.einsum("...i,...ij,...j->...", gradient, covariance, gradient), 0)
-        found += [formula(*point, n), np.where(n > 1, np.sqrt(variance / (n - (not family.are_shares))), np.nan)]
-    return found + ([n] if family.count else [])
+        error = np.where(n > 1, np.sqrt(variance / (n - (not family.are_shares))), np.nan)
+        found += [formula(*point, n), error, n]
+    return found

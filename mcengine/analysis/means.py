@@ -15,6 +15,7 @@ from mcengine.validation import Floats
 
 COUNTS = {f"n_{status.name.lower()}": status.value for status in (Status.DONE, Status.FAILED, Status.PENDING)}
 SUMMARIES = ["mean", "sd", "median", "q0.25", "q0.75", "iqr", "lower_whisker", "upper_whisker"]
+_MEAN = Family(lambda x, status: [where_done(x, status)], {"_mean": lambda x, n: x})
 
 
 def means(ds: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
@@ -22,8 +23,8 @@ def means(ds: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
     result = counts(ds)
     for name in names:
         if "replication" in ds[name].dims:
-            family = Family(lambda x, status: [where_done(x, status)], {name: lambda x, n: x}, count=f"{name}_used")
-            result.update(reduce({"x": ds[name], "status": status_of(ds)}, [family]))
+            found = reduce({"x": ds[name], "status": status_of(ds)}, [_MEAN])
+            result.update({name: found["_mean"], f"{name}_mcse": found["_mean_mcse"], f"{name}_used": found["_mean_n"]})
             result[name].attrs = ds[name].attrs
         else:
             result[name] = ds[name]
@@ -83,13 +84,34 @@ def totals(summary: xr.Dataset) -> list[int]:
     return [int(summary[name].sum()) for name in COUNTS]
 
 
+def count_name(summary: xr.Dataset, name: str) -> str | None:
+    """Where a summary says how many replications are behind a variable's mean, or a measure."""
+    if f"{name}_used" in summary:
+        return f"{name}_used"
+    return f"{name}_n" if f"{name}_n" in summary and f"{name}_mcse" in summary else None
+
+
 def shortfall(summary: xr.Dataset) -> str:
     """One line on the replications that a summary rests on, and on those that it lacks."""
     done, failed, pending = totals(summary)
-    used = {str(key).removesuffix("_used"): count for key, count in summary.items() if str(key).endswith("_used")}
-    gaps = {name: int((summary.n_done - count).sum()) for name, count in used.items()}
-    not_numbers = ", ".join(f"{n:,}" + f" of {name}" * (name != "n") for name, n in gaps.items() if n) or "0"
-    return f"Replications: {done:,} done, {pending:,} pending, {failed:,} failed. NaN or infinite: {not_numbers}."
+    used = {str(name): summary[key] for name in summary if (key := count_name(summary, str(name)))}
+    gaps = _grouped({name: f"{int((summary.n_done - count).sum()):,}" for name, count in used.items()})
+    not_numbers = "; ".join(f"{gap} of {names}" for gap, names in gaps.items() if gap != "0") or "0"
+    ranges = _grouped({name: _range(count.where(summary.n_done > 0)) for name, count in used.items()})
+    basis = "; ".join(span if len(ranges) == 1 else f"{span} for {names}" for span, names in ranges.items())
+    line = f"Replications: {done:,} done, {pending:,} pending, {failed:,} failed. NaN or infinite: {not_numbers}."
+    return f"{line} Behind each figure: {basis}." if basis else line
+
+
+def _grouped(texts: dict[str, str]) -> dict[str, str]:
+    """For each text, the names that have it."""
+    return {text: ", ".join(name for name in texts if texts[name] == text) for text in texts.values()}
+
+
+def _range(counts: xr.DataArray) -> str:
+    known = counts.values[counts.notnull().values]
+    low, high = (known.min(), known.max()) if known.size else (0, 0)
+    return f"{low:,.0f}" if low == high else f"{low:,.0f} to {high:,.0f}"
 
 
 def _summaries(values: Floats) -> Floats:

@@ -1,20 +1,19 @@
 """How well an estimator does over the replications."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from dask.graph_manipulation import bind
 
-from mcengine.analysis.influence import Family, reduce
+from mcengine.analysis.influence import Family, reduce, reported
 from mcengine.analysis.means import counts, status_of, where_done
 from mcengine.analysis.measures import MEASURES, possible
+from mcengine.analysis.targets import Level, Truth, confidence_level, true_value
 from mcengine.errors import InputError, suggest
 from mcengine.proportions import normal_quantile
 from mcengine.validation import Floats
-
-Truth: TypeAlias = float | str | xr.DataArray | None
 
 
 def performance(
@@ -23,23 +22,28 @@ def performance(
     *,
     measures: Sequence[str] | None = None,
     null: float = 0.0,
-    level: float | None = None,
+    level: Level = None,
     **names: str,
 ) -> xr.Dataset:
-    """Bias, RMSE, coverage and other measures of an estimator, each with its `_mcse`. The result is as lazy as `ds`.
+    """Bias, RMSE, coverage and other measures of an estimator, as lazy as `ds`.
+
+    Each has its Monte Carlo error `<measure>_mcse`, and `<measure>_n`, the replications that it rests on.
 
     Parameters
     ----------
     ds
         Any Dataset with a dimension `replication`, and some of `estimate`, `se`, `ci_lower` and `ci_upper`.
     truth
-        A number, a name in `ds` or a DataArray. The default is `ds.truth`.
+        A number, a name in `ds` or a DataArray. The default is `ds.truth`. A DataArray's coordinates must hold
+        those of `ds`, up to rounding.
     measures
         Those to compute. The default is all that the variables allow.
     null
         The value that `power` counts the rejections of.
     level
-        Of the normal intervals that are made from `se` if there are no limits: `ds.level`, or else 0.95.
+        The confidence level: a number, or the name of a parameter. It sets the ideal coverage, and the normal
+        intervals that are made from `se` if there are no limits. The default is the coordinate whose attribute
+        `role` is "confidence_level", or else 0.95.
     names
         Other names for the four variables, as in `estimate="b"`.
     """
@@ -59,7 +63,7 @@ def performance(
     needs = {MEASURES[name].needs for name in wanted}
     inputs = {"truth": xr.DataArray(0.0)} | _needed(inputs, needs)
     families = [_ESTIMATES] * ("estimate" in inputs) + [_ERRORS] * ("se" in needs)
-    families += [_intervals(null, "estimate" not in inputs)] * bool({"coverage", "power", "width"} & set(wanted))
+    families += [_intervals(null)] * bool({"coverage", "power", "width"} & set(wanted))
     is_split = any(
         len(a.chunksizes.get("replication", ())) > 1 or (a.size > 2**17 and not a.chunks) for a in inputs.values()
     )
@@ -70,19 +74,17 @@ def performance(
     if "relbias" in wanted:
         found["relbias"] = found.bias / scale.where(scale != 0)
         found["relbias_mcse"] = found.bias_mcse / abs(scale.where(scale != 0))
+        found["relbias_n"] = found.bias_n
     for name in wanted:
         measure = MEASURES[name]
-        ideal = _level(ds, level) if "coverage" in name else measure.ideal
+        ideal = confidence_level(ds, level) if "coverage" in name else measure.ideal
         found[name].attrs = {"symbol": measure.label} | (
-            {"ideal": float(ideal)} if ideal is not None and np.size(ideal) == 1 else {}
+            {"ideal": np.asarray(ideal).item()} if ideal is not None and np.size(ideal) == 1 else {}
         )
-    kept = [key for name in wanted for key in (name, f"{name}_mcse")]
-    return found[[*kept, "n_used"]].assign(result)
+    return reported(found, wanted).assign(result)
 
 
-def estimator_inputs(
-    ds: xr.Dataset, truth: Truth, level: float | None, names: dict[str, str]
-) -> dict[str, xr.DataArray]:
+def estimator_inputs(ds: xr.Dataset, truth: Truth, level: Level, names: dict[str, str]) -> dict[str, xr.DataArray]:
     """The variables under their usual names, with `status`, `z` and, if it is known, `truth`."""
     usual = ("estimate", "se", "ci_lower", "ci_upper")
     for role, name in names.items():
@@ -99,14 +101,9 @@ def estimator_inputs(
     inputs = {role: ds[name] for role, name in sources.items() if name in ds and "replication" in ds[name].dims}
     if not {"ci_lower", "ci_upper"} <= inputs.keys():
         inputs = {role: values for role, values in inputs.items() if not role.startswith("ci_")}
-    if isinstance(truth, str) and truth not in ds:
-        raise InputError(f"truth = '{truth}' is not in the results. {suggest(truth, [*ds.data_vars, *ds.coords])}")
-    known = ds.get("truth") if truth is None else ds[truth] if isinstance(truth, str) else xr.DataArray(truth)
-    if known is not None:
-        if known.dtype.kind not in "iuf" or not set(known.dims) <= set(ds.dims):
-            raise InputError("truth must be a number, or numbers along the results' own axes.")
-        inputs["truth"] = known.astype(float)
-    levels = xr.DataArray(_level(ds, level))
+    if (known := true_value(ds, truth)) is not None:
+        inputs["truth"] = known
+    levels = confidence_level(ds, level)
     return inputs | {"status": status_of(ds), "z": levels.copy(data=np.vectorize(normal_quantile)(levels.fillna(0.95)))}
 
 
@@ -129,21 +126,17 @@ def _needed(inputs: dict[str, xr.DataArray], needs: set[str]) -> dict[str, xr.Da
     return {role: values for role, values in inputs.items() if role not in spare}
 
 
-def _level(ds: xr.Dataset, level: float | None) -> Any:
-    return level if level is not None else ds.coords.get("level", 0.95)
-
-
 def _sd(variance: Floats, n: Floats) -> Floats:
     return np.sqrt(variance * n / (n - 1))
 
 
-def _intervals(null: float, is_counted: bool) -> Family:
+def _intervals(null: float) -> Family:
     def features(**chunks: Floats) -> list[Any]:
         (lower, upper), truth = limits(**chunks), chunks["truth"]
         return [upper - lower + 0 * truth, (lower <= truth) & (truth <= upper), (lower > null) | (upper < null)]
 
     formulas = {"width": lambda w, c, p, n: w, "coverage": lambda w, c, p, n: c, "power": lambda w, c, p, n: p}
-    return Family(features, formulas, count="n_used" if is_counted else None, are_shares=True)
+    return Family(features, formulas, are_shares=True)
 
 
 def _recentred(centre: Floats | None = None, step: Floats | None = None, **chunks: Floats) -> list[Any]:
@@ -162,7 +155,7 @@ def _recentred(centre: Floats | None = None, step: Floats | None = None, **chunk
 def _second_pass(inputs: dict[str, xr.DataArray], found: xr.Dataset) -> xr.Dataset:
     """Read the chunks again once the mean is known. Otherwise Dask would keep them all until then."""
     again = {name: bind(a, found.bias) if a.chunks and "replication" in a.dims else a for name, a in inputs.items()}
-    return reduce(again | {"centre": found.bias, "step": found.empse * found.n_used.clip(1) ** -0.2}, [_RECENTRED])
+    return reduce(again | {"centre": found.bias, "step": found.empse * found.bias_n.clip(1) ** -0.2}, [_RECENTRED])
 
 
 _NEEDS = {
@@ -179,7 +172,6 @@ _ESTIMATES = Family(
         "rmse": lambda error, variance, n: np.sqrt(variance + error**2),
     },
     spreads=1,
-    count="n_used",
 )
 _ERRORS = Family(
     lambda **chunks: [errors(**chunks), chunks["se"] ** 2],

@@ -17,8 +17,8 @@ from mcengine.analysis.figures import figures
 from mcengine.analysis.formats import FORMATS, html_table
 from mcengine.analysis.means import shortfall, totals
 from mcengine.analysis.measures import possible
-from mcengine.analysis.performance import Truth
 from mcengine.analysis.selection import axes_of, label, stored_variables
+from mcengine.analysis.targets import Truth
 from mcengine.errors import InputError
 
 _MOST_ROWS = 400

@@ -27,16 +27,20 @@ def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:
 
     A run of equal values is not precision. So, as in Agresti and Coull's interval for a share, two imagined
     values join each end of the range. Where all values are equal they lie 1, or the value's size, away.
+
+    Skewed values look most precise when they have missed their long tail, so stopping there would be biased. Until
+    there are enough for their skewness, the error counts as infinite.
     """
     import xarray as xr
 
     from mcengine.analysis.figures import figures
-    from mcengine.analysis.means import computed
+    from mcengine.analysis.means import computed, count_name
     from mcengine.analysis.selection import finished
+    from mcengine.analysis.skewness import replications_needed
 
     name = rule["of"]
     found = figures(ds, [name], rule.get("truth"))
-    count, mean = found[f"{name}_used" if name in ds else "n_used"], found[name]
+    count, mean = found[count_name(found, name)], found[name]
     variance = found[f"{name}_mcse"].fillna(0) ** 2 * count
     if name in ds:
         values = finished(ds, name)
@@ -47,6 +51,8 @@ def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:
     else:
         reach = xr.where(variance > 0, 2 * variance, np.maximum(mean**2, 1))
     error = np.sqrt((count * variance + 2 * reach) / (count + 4) / count.clip(1)).fillna(np.inf)
+    if (error <= 2 * rule["mcse"]).any():  # otherwise no cell stops anyway, and more passes are spared
+        error = error.where(count >= replications_needed(ds, name, rule.get("truth")), np.inf)
     # A shared value without any result, such as an estimator that does not apply, holds nothing up.
     worst = error.where(count > 0, -1).max([dim for dim in error.dims if dim not in ds.status.dims])
     return worst.where(worst >= 0, np.inf).transpose(*ds.status.dims[:-1]).values

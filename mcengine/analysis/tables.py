@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mcengine.analysis.means import COUNTS
+from mcengine.analysis.means import COUNTS, count_name
 from mcengine.analysis.selection import axes_of, check_axes, label
 from mcengine.errors import InputError
 
@@ -20,6 +20,8 @@ def rounded(value: float, mcse: float) -> str:
     """`value ± mcse`, with the digits that the error supports."""
     if math.isnan(value):
         return "–"
+    if isinstance(value, int) and not mcse:
+        return str(value)
     if not (math.isfinite(value) and 1e-13 * abs(value) < mcse < math.inf):
         return f"{value:.6g}"
     digits = -math.floor(math.log10(mcse / 3))  # so that the error shows as 3 to 29
@@ -46,18 +48,15 @@ def tables(
 
     Other axes than `rows` and `columns` become rows too, or join the caption if they have one value.
     `as_one` gives a single table with every axis, in which a variable repeats along those that it lacks.
+    Unless all rest on the same number of replications, each is followed by its count.
     """
     check_axes([*rows, *columns], summary)
     if len({*rows, *columns}) < len(rows) + len(columns):
         raise InputError("An axis is named twice among the rows and the columns. Name each once.")
+    counts = _uneven_counts(summary, names)
     if as_one:
-        summary = summary.assign(
-            {
-                k: summary[k].broadcast_like(summary[list(names)])
-                for k in summary
-                if k in names or str(k).removesuffix("_mcse") in names
-            }
-        )
+        keys = {*names, *(f"{name}_mcse" for name in names), *counts.values()}
+        summary = summary.assign({k: summary[k].broadcast_like(summary[list(names)]) for k in summary if k in keys})
         rows = [*rows, *(axis for axis in axes_of(summary[list(names)]) if axis not in (*rows, *columns))]
     groups: dict[tuple[str, ...], list[str]] = {}
     for name in names:
@@ -68,8 +67,13 @@ def tables(
         across = [axis for axis in columns if axis in axes]
         down = [axis for axis in dict.fromkeys([*rows, *axes]) if axis in axes and axis not in across]
         fixed = dict.fromkeys(axis for name in group for axis in axes_of(summary[name]) if axis not in axes)
-        parts = {name: _table(summary, name, down, across) for name in group}
+        parts = {}
+        for name in group:
+            parts[name] = _table(summary[name], summary.get(f"{name}_mcse"), down, across)
+            if name in counts:
+                parts[counts[name]] = _table(summary[counts[name]].broadcast_like(summary[name]), None, down, across)
         table = pd.concat(parts, axis=1) if across else pd.DataFrame({k: v.iloc[:, 0] for k, v in parts.items()})
+        table.attrs["counts"] = list(counts.values())
         yield ", ".join(f"{axis} = {label(summary[axis].item())}" for axis in fixed), table
 
 
@@ -77,11 +81,7 @@ def records(summary: xr.Dataset, names: Sequence[str]) -> list[dict[str, Any]]:
     """One dict for each variable at each point of its axes."""
     found = []
     for name in names:
-        fields = {
-            "value": name,
-            "mcse": f"{name}_mcse",
-            "used": f"{name}_used" if f"{name}_used" in summary else "n_used",
-        }
+        fields = {"value": name, "mcse": f"{name}_mcse", "used": count_name(summary, name)}
         fields |= {count.removeprefix("n_"): count for count in COUNTS}
         present = {field: summary[key] for field, key in fields.items() if key in summary}
         arrays = [
@@ -96,14 +96,19 @@ def records(summary: xr.Dataset, names: Sequence[str]) -> list[dict[str, Any]]:
     return found
 
 
-def _table(summary: xr.Dataset, name: str, down: list[str], across: list[str]) -> pd.DataFrame:
-    values = summary[name].transpose(*down, *across, ...)
-    errors = (
-        summary[f"{name}_mcse"].transpose(*values.dims).values if f"{name}_mcse" in summary else np.zeros(values.shape)
-    )
+def _uneven_counts(summary: xr.Dataset, names: Sequence[str]) -> dict[str, str]:
+    """The name of each figure's count, or nothing if one number says all."""
+    counts = {name: key for name in names if (key := count_name(summary, name))}
+    seen = {int(n) for key in counts.values() for n in np.unique(summary[key].values)} - {0}
+    return counts if len(seen) > 1 else {}
+
+
+def _table(figures: xr.DataArray, mcse: xr.DataArray | None, down: list[str], across: list[str]) -> pd.DataFrame:
+    values = figures.transpose(*down, *across, ...)
+    errors = np.zeros(values.shape) if mcse is None else mcse.transpose(*values.dims).values
     entries = list(map(rounded, values.values.ravel().tolist(), errors.ravel().tolist()))
     index, header = (
-        pd.MultiIndex.from_product([list(map(label, summary[a].values.tolist())) for a in axes], names=axes)
+        pd.MultiIndex.from_product([list(map(label, values[a].values.tolist())) for a in axes], names=axes)
         if axes
         else pd.Index([""])
         for axes in (down, across)

@@ -15,6 +15,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Truth = Annotated[
     str | None, typer.Option(metavar="VALUE", help="A number, or a parameter's name.  [default: the variable truth]")
 ]
+Level = Annotated[
+    str | None,
+    typer.Option(metavar="VALUE", help="The confidence level: a number, or a parameter's name.  [default: 0.95]"),
+]
 Selection = Annotated[
     list[str] | None,
     typer.Option("--sel", "--select", metavar="AXIS=VALUES", help="Keep these values, as in n=100,300. Repeatable."),

@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mcengine.cli.common import AsJson, Selection, Store, Truth, assignments, beside, names, number_or_name, print_json
+from mcengine.cli.common import (
+    AsJson,
+    Level,
+    Selection,
+    Store,
+    Truth,
+    assignments,
+    beside,
+    names,
+    number_or_name,
+    print_json,
+)
 from mcengine.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -30,6 +41,7 @@ def show(
     compare: Annotated[str | None, typer.Option(metavar="AXIS=REFERENCE", help="Compare with a reference.")] = None,
     summary: Annotated[bool, typer.Option("--summary", help="Mean, sd, quartiles and whiskers.")] = False,
     truth: Truth = None,
+    level: Level = None,
     rows: Annotated[list[str] | None, typer.Option(metavar="AXES", help="The first axes down the side.")] = None,
     columns: Annotated[
         list[str] | None, typer.Option("--columns", "--cols", metavar="AXES", help="Axes across the top.")
@@ -46,7 +58,7 @@ def show(
 
     if form not in FORMATS:
         raise InputError(f"There is no format '{form}'. {suggest(form, FORMATS)}")
-    ds = _selected(store, selection)
+    ds = _selected(store, selection, level)
     found, shown = chosen_figures(
         ds, names(variables), names(measures), assignments([compare] if compare else []), summary, number_or_name(truth)
     )
@@ -73,12 +85,13 @@ def plot(
     y: Annotated[str | None, typer.Option("--y", metavar="AXIS", help="What goes down the side.")] = None,
     hue: Annotated[str | None, typer.Option(metavar="AXIS", help="The axis that gives the colours.")] = None,
     truth: Truth = None,
+    level: Level = None,
     selection: Selection = None,
 ) -> None:
     """Draw results, with a panel for each value of the axes left over."""
     from mcengine.analysis import plots
 
-    ds, output = _selected(store, selection), output or beside(store, ".png")
+    ds, output = _selected(store, selection, level), output or beside(store, ".png")
     if output.suffix.lower() not in _PICTURES:
         raise InputError(f"{output} is not a kind of picture that can be written. {suggest(output.suffix, _PICTURES)}")
     if kind.replace("_", "-") not in _KINDS:
@@ -97,6 +110,7 @@ def report(
     store: Store,
     output: Annotated[Path | None, typer.Option("--output", "--out", "-o", help="[default: <store>.html]")] = None,
     truth: Truth = None,
+    level: Level = None,
     selection: Selection = None,
 ) -> None:
     """Write one self-contained HTML page about a sweep."""
@@ -104,7 +118,7 @@ def report(
     from mcengine.sweep.store import summary
     from mcengine.sweep.store.reader import Reader
 
-    ds, output = _selected(store, selection), output or beside(store, ".html")
+    ds, output = _selected(store, selection, level), output or beside(store, ".html")
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output} is not the name of a page. End it in .html.")
     page = pages.report(ds, beside(store, "").name, summary.problems(Reader.at(store)), number_or_name(truth))
@@ -128,9 +142,11 @@ def export(
     print(f"Wrote {output}")
 
 
-def _selected(store: str, selection: list[str] | None) -> "xr.Dataset":
+def _selected(store: str, selection: list[str] | None, level: str | None = None) -> "xr.Dataset":
     from mcengine.analysis.selection import select
+    from mcengine.analysis.targets import with_level
     from mcengine.sweep.store.dataset import open_dataset
     from mcengine.sweep.store.files import files_at
 
-    return select(open_dataset(files_at(store)), assignments(selection))
+    ds = select(open_dataset(files_at(store)), assignments(selection))
+    return ds if level is None else with_level(ds, number_or_name(level))

@@ -24,6 +24,7 @@ class Estimation(SurveyStudy):
         "se": {"long_name": "standard error", "role": "se"},
         "ci_lower": {"long_name": "lower confidence limit", "role": "ci_lower"},
         "ci_upper": {"long_name": "upper confidence limit", "role": "ci_upper"},
+        "level": {"long_name": "confidence level", "role": "confidence_level"},
     }
 
     def parameters(self, given: Parameters) -> Mapping[str, Any]:

@@ -55,6 +55,7 @@ class SurveyStudy(Study):
 
     libraries = ("numba", "scipy")
     releases_gil = True
+    applies_defaults = True
 
     def __init__(self, designs: Sequence[type[Design]] = ()) -> None:
         for design in designs:

@@ -82,6 +82,8 @@ def _names(names: str | Sequence[str]) -> tuple[str, ...]:
 
 
 class FunctionStudy(Study):
+    applies_defaults = True
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         inner = function.func if isinstance(function, functools.partial) else function

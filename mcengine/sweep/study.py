@@ -73,6 +73,8 @@ class Study(ABC):
     """Coordinates of the outputs' own dimensions."""
     unrepeatable: Sequence[str] = ()
     """Outputs, such as timings, that the same draws do not give again."""
+    applies_defaults: bool = False
+    """Whether `cell` fills in the defaults itself, and so gets only the parameters that differ from them."""
 
     @abstractmethod
     def parameters(self, given: Parameters) -> Mapping[str, Any]:
@@ -80,4 +82,4 @@ class Study(ABC):
 
     @abstractmethod
     def cell(self, parameters: Parameters, shared: Shared) -> Cell:
-        """Check the values, cheaply. `parameters` leaves out those that equal their defaults."""
+        """Check the values, cheaply. `parameters` has the defaults too, but for those that are None."""

@@ -12,7 +12,6 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import NullFormatter
 
 from mcengine.analysis.figures import figures
-from mcengine.analysis.performance import Truth
 from mcengine.analysis.plots.frame import (
     BARS_NOTE,
     Frame,
@@ -28,6 +27,7 @@ from mcengine.analysis.plots.frame import (
     varying,
 )
 from mcengine.analysis.selection import label, variables_of
+from mcengine.analysis.targets import Truth
 from mcengine.errors import InputError
 
 _MOST_SCENARIOS = 2000

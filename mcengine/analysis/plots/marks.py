@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 
 from mcengine.analysis.figures import figures
 from mcengine.analysis.means import computed
-from mcengine.analysis.performance import Truth, estimator_inputs, limits
+from mcengine.analysis.performance import estimator_inputs, limits
 from mcengine.analysis.plots.frame import (
     BARS_NOTE,
     COLOURS,
@@ -23,6 +23,7 @@ from mcengine.analysis.plots.frame import (
     varying,
 )
 from mcengine.analysis.selection import label
+from mcengine.analysis.targets import Truth
 
 _MOST_INTERVALS = 1000
 

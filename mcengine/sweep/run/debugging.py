@@ -38,7 +38,7 @@ def replay(sweep: Sweep, position: int, replication: int) -> dict[str, Any]:
     study, point = sweep.loaded.study, sweep.cells.point(position)
     row, offset = divmod(replication, study.block)
     with importing_from(sweep.loaded.folder):
-        cell = study.cell(point.parameters, sweep.cells.shared)
+        cell = study.cell(point.arguments, sweep.cells.shared)
         cell.prepare()
         outputs = cell.replay(Streams(point.identity, range(row, row + 1)))
     results = {}

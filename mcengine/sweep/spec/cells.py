@@ -16,6 +16,7 @@ from mcengine.sweep.study import REQUIRED, Parameters, Study
 
 MAX_TOTAL_REPLICATIONS = 10**10
 MAX_SHARED_VALUES = 1_000_000
+_VALUES: Any = (int, float, str, tuple, list, np.generic, np.ndarray)  # the defaults that a grid could hold too
 
 
 class Point(NamedTuple):
@@ -24,6 +25,8 @@ class Point(NamedTuple):
     parameters: dict[str, Value]
     identity: bytes
     """The key of its streams."""
+    arguments: Parameters
+    """What the study's `cell` gets."""
 
     def key(self) -> bytes:
         return _digest(self.identity, self.parameters)
@@ -99,7 +102,7 @@ class Cells:
         if self._same_data:
             common = self._given({k: v for k, v in coordinates.items() if k not in self._same_data})
             streamed = _unlike_defaults({k: v for k, v in common.items() if k not in self._same_data}, taken)
-        return Point(parameters, _digest(self._seed, streamed))
+        return Point(parameters, _digest(self._seed, streamed), self._arguments(parameters, taken))
 
     def keys(self, positions: Iterable[int]) -> NDArray[np.bytes_]:
         return np.fromiter((self.point(int(position)).key() for position in positions), "S16")
@@ -127,12 +130,17 @@ class Cells:
                 given |= cases[str(given.pop(axis))]
         return given
 
+    def _arguments(self, parameters: Parameters, taken: Mapping[str, Any]) -> Parameters:
+        if self.study.applies_defaults:
+            return parameters
+        return {**{name: default for name, default in taken.items() if isinstance(default, _VALUES)}, **parameters}
+
     def _problem(self, position: int, given: Parameters, taken: Mapping[str, Any]) -> InputError | None:
         try:
             for name, default in taken.items():
                 if default is REQUIRED and name not in given:
                     raise InputError(f"'{name}' is missing. Add it to the grid.")
-            self.study.cell(_unlike_defaults(given, taken), self.shared)
+            self.study.cell(self._arguments(_unlike_defaults(given, taken), taken), self.shared)
         except InputError as error:
             place = f"At {self.rectangle.describe(position)}: " if self.rectangle.axes else ""
             return InputError(f"{place}{error}")

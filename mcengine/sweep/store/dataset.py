@@ -1,4 +1,4 @@
-"""A store as a lazy xarray Dataset. Unlike `xarray.open_zarr`, it notices a chunk that has gone missing."""
+"""A store as a lazy xarray Dataset. Unlike `xarray.open_zarr`, it notices a chunk or a store that has gone."""
 
 import uuid
 from typing import Any
@@ -19,7 +19,9 @@ from mcengine.sweep.store.reader import Reader
 
 def open_dataset(files: Files, sort: bool = True) -> xr.Dataset:
     keep_freed_memory()
-    layout = Layout.read(files)
+    identity, layout = files.identity(), Layout.read(files)
+    if identity is None:  # the store may have appeared between the two looks
+        identity = files.identity()
     record = layout.record
     coordinates: dict[str, Any] = {
         name: (dims, _whole_if_possible(values), layout.arrays[name].attributes)
@@ -27,7 +29,8 @@ def open_dataset(files: Files, sort: bool = True) -> xr.Dataset:
     }
     # A range costs nothing, where the stored numbers of 10⁸ replications would fill the memory.
     coordinates["replication"] = pd.RangeIndex(record.replications)
-    variables = {name: _lazy(files, layout, layout.arrays[name]) for name in (*record.variables, "status")}
+    sources = (_ChunkSource(files, identity, layout, layout.arrays[name]) for name in (*record.variables, "status"))
+    variables = {source.array.name: _lazy(source) for source in sources}
     ds = xr.Dataset(variables, coordinates, layout.attributes())
     numeric = (name for name in record.grid.axes if ds[name].dtype.kind in "if")
     unsorted = [name for name in numeric if not ds.indexes[name].is_monotonic_increasing]
@@ -39,9 +42,10 @@ def _whole_if_possible(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(np.int64) if is_whole else values
 
 
-def _lazy(files: Files, layout: Layout, array: Array) -> Any:
+def _lazy(source: "_ChunkSource") -> Any:
+    array = source.array
     values = da.map_blocks(
-        _ChunkSource(files, layout, array),
+        source,
         chunks=da.core.normalize_chunks(tuple(map(min, array.chunks, array.shape)), array.shape),
         meta=np.empty((0,) * len(array.shape), array.dtype),
         dtype=array.dtype,
@@ -53,20 +57,34 @@ def _lazy(files: Files, layout: Layout, array: Array) -> Any:
 class _ChunkSource:
     """No dataclass, because Dask would search each field of one, down to every value of the grid."""
 
-    def __init__(self, files: Files, layout: Layout, array: Array) -> None:
-        self.files, self.layout, self.array = files, layout, array
+    def __init__(self, files: Files, identity: bytes | None, layout: Layout, array: Array) -> None:
+        self.files, self.identity, self.layout, self.array = files, identity, layout, array
 
     def __call__(self, block_id: Key = ()) -> NDArray[Any]:
-        array, key = self.array, tuple(map(int, block_id))
-        values = array.read_chunk(self.files, key)
+        try:
+            return self._read(tuple(map(int, block_id)))
+        finally:  # afterwards, and in place of any error, since another store's chunk may look sound or damaged
+            if self.files.identity() != self.identity:
+                raise self._lost() from None
+
+    def _read(self, key: Key) -> NDArray[Any]:
+        values = self.array.read_chunk(self.files, key)
         if values is None and self.files.is_vacant():
-            raise InputError(
+            raise self._lost()
+        if values is None:
+            values = Reader(self.files, self.layout).missing_chunk(self.array, key)
+        return self.array.blank(extent(self.array.region(key))) if values is None else values
+
+    def _lost(self) -> InputError:
+        if self.files.is_vacant():
+            return InputError(
                 f"{self.files.name} is gone, or a Dask worker cannot see it. To read it in this process, use "
                 '.compute(scheduler="threads").'
             )
-        if values is None:
-            values = Reader(self.files, self.layout).missing_chunk(array, key)
-        return array.blank(extent(array.region(key))) if values is None else values
+        return InputError(
+            f"{self.files.name} has been replaced by another store since this Dataset was opened. Open the new "
+            "one with mc.open. To keep results past their store, call .load() first."
+        )
 
     def __dask_tokenize__(self) -> str:
         return uuid.uuid4().hex

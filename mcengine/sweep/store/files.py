@@ -4,8 +4,8 @@ import contextlib
 import glob
 import importlib.util
 import os
-import queue
 import shutil
+import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +23,8 @@ Location: TypeAlias = str | os.PathLike[str]
 
 PRIVATE = "_mcengine"
 """The subgroup that holds the engine's own records."""
+IDENTITY = f"{PRIVATE}/id"
+_REMOVAL_SECONDS = 5
 
 
 class Files(ABC):
@@ -38,6 +40,10 @@ class Files(ABC):
 
     @abstractmethod
     def write(self, key: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    def identity(self) -> bytes | None:
+        """The random token that the store here got at its creation, if any. It tells it from a successor."""
 
     @abstractmethod
     def _holds_nothing(self) -> bool:
@@ -88,39 +94,41 @@ class Files(ABC):
 
 
 class LocalFiles(Files):
+    """Some network file systems grant the lock twice. Then the later writer wins, and the earlier stops.
+
+    Each file is written in the writer's own scratch folder and renamed into place. Whoever takes the lock first
+    removes the others' folders, so from then on their renames fail, even in the middle of a save.
+    """
+
     def __init__(self, path: Location) -> None:
         super().__init__(str(path))
         self.path = Path(path).expanduser().resolve()
-        # The names are fixed, so that a later run overwrites what a kill has left.
-        self._scratches: queue.SimpleQueue[Path] = queue.SimpleQueue()
-        for number in range(self._AT_ONCE):
-            self._scratches.put(self.path / PRIVATE / f"scratch{number}")
         self._lock = filelock.FileLock(self.path / PRIVATE / "lock", thread_local=False)
+        self._scratch = self.path / PRIVATE / f"scratch-{uuid.uuid4().hex}"
         self._token: bytes | None = None
 
     def read(self, key: str) -> bytes | None:
-        try:
-            return (self.path / key).read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        return _contents(self.path / key)
+
+    def identity(self) -> bytes | None:
+        return _contents(self.path / IDENTITY)
 
     def write(self, key: str, data: bytes) -> None:
-        target, scratch = self.path / key, self._scratches.get()
+        target, scratch = self.path / key, self._scratch / uuid.uuid4().hex
         try:
-            for folder in (scratch.parent, target.parent):
-                if not folder.is_dir():
-                    folder.mkdir(parents=True, exist_ok=True)
-                    _sync(folder.parent)
             with scratch.open("wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
+            if not target.parent.is_dir():
+                target.parent.mkdir(exist_ok=True)
+                _sync(target.parent.parent)
             scratch.replace(target)
         except OSError:
+            if not self._scratch.is_dir():
+                raise self.displaced() from None
             scratch.unlink(missing_ok=True)
             raise
-        finally:
-            self._scratches.put(scratch)
         _sync(target.parent)
 
     def _holds_nothing(self) -> bool:
@@ -135,9 +143,12 @@ class LocalFiles(Files):
     def creating(self) -> Iterator[Files]:
         draft = self._draft(uuid.uuid4().hex)
         try:
-            draft.mkdir(parents=True)
-            yield LocalFiles(draft)
+            files = LocalFiles(draft)
+            files._scratch.mkdir(parents=True)
+            yield files
             draft.rename(self.path)
+        except SweepError:  # a run that created the store first has cleared this draft away
+            raise self.busy() from None
         except OSError as error:
             shutil.rmtree(draft, ignore_errors=True)
             if self.read("zarr.json") is not None:
@@ -151,13 +162,16 @@ class LocalFiles(Files):
     def lock(self) -> None:
         try:
             self._lock.acquire(timeout=0)
+            self._scratch.mkdir(exist_ok=True)
+            for other in self._scratch.parent.glob("scratch-*"):
+                if other != self._scratch:
+                    _remove(other)
         except filelock.Timeout:
             raise self.busy() from None
         except OSError as error:
             raise InputError(f"Cannot write to {self.name}: {error.strerror}.") from None
 
     def check_lock(self) -> None:
-        # Some network file systems grant the lock twice. Then the later writer wins, and the earlier stops.
         key = f"{PRIVATE}/owner"
         if self._token is None:
             self._token = uuid.uuid4().hex.encode()
@@ -166,9 +180,13 @@ class LocalFiles(Files):
             raise self.displaced()
 
     def unlock(self) -> None:
+        with contextlib.suppress(OSError):  # then the next writer removes it
+            self._scratch.rmdir()
         self._lock.release()
 
     def discard(self) -> None:
+        if not self._scratch.is_dir():
+            return  # it is another run's store by now
         shutil.rmtree(self.path.rename(self._draft(uuid.uuid4().hex)), ignore_errors=True)
 
     def _draft(self, ending: str) -> Path:
@@ -192,6 +210,27 @@ def files_at(location: Location) -> Files:
     from mcengine.sweep.store.remote import RemoteFiles
 
     return RemoteFiles(str(location))
+
+
+def _contents(file: Path) -> bytes | None:
+    try:
+        return file.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _remove(scratch: Path) -> None:
+    """Its owner may still be adding files, or holding one open on NFS, so this may take a few tries."""
+    deadline = time.monotonic() + _REMOVAL_SECONDS
+    while scratch.is_dir():
+        try:
+            for file in scratch.iterdir():
+                file.unlink()
+            scratch.rmdir()
+        except OSError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
 
 
 def _sync(folder: Path) -> None:

@@ -1,6 +1,7 @@
 """The only writer of a store. Data is durable before `status` says that it is there."""
 
 import contextlib
+import uuid
 from collections.abc import Iterator
 from typing import Self
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from mcengine.errors import SweepError
 from mcengine.statuses import Status
 from mcengine.sweep.store.arrays import extent
-from mcengine.sweep.store.files import Files
+from mcengine.sweep.store.files import IDENTITY, Files
 from mcengine.sweep.store.layout import Layout
 from mcengine.sweep.store.outputs import differs, with_outputs
 from mcengine.sweep.store.reader import Reader
@@ -33,6 +34,7 @@ class Writer(Reader):
     def create(cls, files: Files, record: Record, study: Study) -> Self:
         layout = Layout.of(record, study.attributes)
         with files.creating() as draft:
+            draft.write(IDENTITY, uuid.uuid4().hex.encode())
             writer = cls(draft, layout, study)
             writer._restate(record.wanted(), known=None)
             layout.write_coordinates(draft, layout.coordinate_chunks())

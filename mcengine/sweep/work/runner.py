@@ -58,7 +58,7 @@ class Runner:
             if key not in self._cells:
                 if len(self._cells) >= _PREPARED_CELLS:
                     del self._cells[next(iter(self._cells))]
-                cell = self._study.cell(span.point.parameters, self._job.shared)
+                cell = self._study.cell(span.point.arguments, self._job.shared)
                 self._cells[key] = _ReadyCell(cell, self._job.block)
             return self._cells[key]
 

@@ -1,0 +1,64 @@
+"""How many replications a skewed figure needs before its Monte Carlo error can be trusted."""
+
+import numpy as np
+import xarray as xr
+
+from mcengine.analysis.influence import Family, reduce
+from mcengine.analysis.means import computed, means
+from mcengine.analysis.measures import MEASURES
+from mcengine.analysis.performance import estimator_inputs
+from mcengine.analysis.selection import finished
+from mcengine.analysis.targets import Truth
+
+_REPLICATIONS_PER_SQUARED_SKEWNESS = 50
+
+
+def replications_needed(ds: xr.Dataset, name: str, truth: Truth) -> xr.DataArray:
+    """For a variable's mean or a measure, in each cell."""
+    needed = xr.DataArray(0.0)
+    for terms in _terms(ds, name, truth):
+        needed = xr.ufuncs.maximum(needed, _REPLICATIONS_PER_SQUARED_SKEWNESS * _skewness(terms) ** 2)
+    return needed
+
+
+def _terms(ds: xr.Dataset, name: str, truth: Truth) -> list[xr.DataArray]:
+    """The values, one for each replication, whose means make the figure. Shares have no tail to miss, and give none."""
+
+    if name in ds:
+        return [finished(ds, name)]
+    inputs = estimator_inputs(ds, truth, None, {})
+    if name == "width":
+        return [finished(ds, "ci_upper") - ds.ci_lower if "ci_lower" in inputs else finished(ds, "se")]
+    if MEASURES[name].is_share:
+        return []
+    error = finished(ds, "estimate") - inputs.get("truth", 0)
+    if name in ("bias", "relbias"):
+        return [error]
+    if name in ("mse", "rmse"):
+        return [error**2]
+    if name == "modelse":
+        return [finished(ds, "se") ** 2]
+    squares = (error - _mean(error)) ** 2
+    return [squares] if name == "empse" else [squares, finished(ds, "se") ** 2]
+
+
+def _mean(values: xr.DataArray) -> xr.DataArray:
+
+    return computed(means(values.to_dataset(name="_values"), ["_values"]))["_values"]
+
+
+def _skewness(values: xr.DataArray) -> xr.DataArray:
+    """0 for equal values and for those that are all 0 or 1, which the imagined values have allowed for."""
+
+    centre = _mean(values)
+    moments = Family(
+        lambda x, centre: [(x - centre) ** 2, (x - centre) ** 2 * (x - centre), (x != 0) & (x != 1)],
+        {
+            "_variance": lambda second, third, other, n: second,
+            "_skewness": lambda second, third, other, n: third / second**1.5,
+            "_other": lambda second, third, other, n: other,
+        },
+    )
+    found = computed(reduce({"x": values, "centre": centre}, [moments]))
+    varies = np.sqrt(found["_variance"]) > 1e-12 * abs(centre)  # by more than rounding
+    return found["_skewness"].where(varies & (found["_other"] > 0), 0)
