@@ -8,6 +8,14 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the remedy, and is fit to print as it is."""
 
 
+class OutputError(InputError):
+    """A study's outputs cannot be stored. Unlike an exception in a replication, this stops the sweep."""
+
+
+class Unsound(InputError):
+    """The study's results would be copies, or could not be had again. Those in hand are not saved."""
+
+
 class SweepError(RuntimeError):
     """A sweep stopped before its end. What had finished is in the store."""
 

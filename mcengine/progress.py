@@ -17,7 +17,7 @@ _LINE_SECONDS = (2.0, 60.0)
 def display(wanted: bool | None) -> Iterator[Listener]:
     """With None, show progress only where someone is watching."""
     if not (is_watching() if wanted is None else wanted):
-        yield lambda _: None
+        yield _notices_only
     elif is_notebook():
         yield _NotebookBar()
     elif sys.stderr.isatty():
@@ -25,6 +25,11 @@ def display(wanted: bool | None) -> Iterator[Listener]:
             yield listener
     else:
         yield _Lines()
+
+
+def _notices_only(event: Progress | Message) -> None:
+    if isinstance(event, Message) and event.is_notice:
+        print(event.text, file=sys.stderr, flush=True)
 
 
 class _Clock:
@@ -71,6 +76,9 @@ class _NotebookBar:
         self._show = self._output.display
 
     def __call__(self, event: Progress | Message) -> None:
+        if isinstance(event, Message) and event.is_notice:  # the bar's next state would wipe it out
+            print(event.text, file=sys.stderr, flush=True)
+            return
         text = event.text if isinstance(event, Message) else self._clock.describe(event)
         is_final = isinstance(event, Message) or event.finished == event.total
         if is_final or time.monotonic() >= self._due:

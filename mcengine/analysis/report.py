@@ -42,7 +42,7 @@ img {{ display: block; max-width: 100%; margin: 1rem 0 }} progress {{ width: 20r
 """
 
 
-def report(ds: xr.Dataset, title: str, problems: Sequence[Any] = (), truth: Truth = None) -> str:
+def report(ds: xr.Dataset, title: str, problems: Sequence[Any] = (), truth: Truth = None, notice: str = "") -> str:
     record = json.loads(ds.attrs["experiment"])
     variables = stored_variables(ds)
     measures = [
@@ -52,7 +52,7 @@ def report(ds: xr.Dataset, title: str, problems: Sequence[Any] = (), truth: Trut
     summary = figures(ds.thin(thinned) if thinned else ds, names, truth)
     whole = ds if thinned else summary  # so that the store is read once, where that will do
     sections = {
-        "Progress": _progress(figures(whole, [])),
+        "Progress": _progress(figures(whole, []), notice),
         "Design": _design(ds, record),
         "Failures and warnings": _problems(problems),
         "Pictures": _pictures(ds, whole, measures, truth),
@@ -73,11 +73,13 @@ def _settings(values: dict[str, Any]) -> str:
     return ", ".join(f"{name} = {label(value)}" for name, value in values.items() if value is not None)
 
 
-def _progress(counts: xr.Dataset) -> Iterator[str]:
+def _progress(counts: xr.Dataset, notice: str) -> Iterator[str]:
     done, failed, pending = totals(counts)
     yield f"<progress value='{done + failed}' max='{done + failed + pending}'></progress>"
     state = "The sweep is not finished, so every figure rests on part of it." if pending else "The sweep is finished."
-    yield _paragraph(f"{done:,} replications are done, {pending:,} pending and {failed:,} failed. {state}")
+    yield _paragraph(
+        f"{done:,} replications are done, {pending:,} pending and {failed:,} failed. {state} {notice}".strip()
+    )
 
 
 def _design(ds: xr.Dataset, record: dict[str, Any]) -> Iterator[str]:
@@ -167,7 +169,9 @@ def _provenance(ds: xr.Dataset, record: dict[str, Any]) -> Iterator[str]:
     ]
     rows += [["study version", record["study"]["version"]]] * bool(record["study"]["version"])
     rows += [["libraries", ", ".join(f"{k} {v}" for k, v in each.items())] for each in json.loads(ds.attrs["versions"])]
-    rows += [
-        ["code change accepted", f"{one['date']}: {', '.join(one['changed'])}"] for one in record["accepted_changes"]
-    ]
+    for one in record["accepted_changes"]:
+        share = f"; {one['replayed']:,} of {one['stored']:,} replications replayed" if "replayed" in one else ""
+        rows.append(["change accepted", f"{one['date']}: {', '.join(one['changed'])}{share}"])
+    files = json.loads(ds.attrs.get("inputs", "{}")).get("files", {})
+    rows += [[f"file {name}", entry["digest"]] for name, entry in list(files.items())[:_MOST_ROWS]]
     yield html_table([], rows + [[f"code of {name}", text] for name, text in record["study"]["code"].items()])

@@ -32,6 +32,8 @@ def status(store: Store, as_json: AsJson = False) -> None:
         f"Replications:  {found.done:,} done ({100 * found.done // wanted}%), {found.pending:,} pending, "
         f"{found.failed:,} failed, {found.not_wanted:,} not wanted"
     )
+    if found.capped:
+        print(summary.cap_notice(reader.record))
     print_problems(store)
     if found.pending:
         print(f"To go on, unless a run is at work: mcengine resume {shlex.quote(store)}")

@@ -68,7 +68,10 @@ def show(
     for caption, table in tables.tables(found, shown, names(rows), across, as_one=form == "csv"):
         print(FORMATS[form](table, caption) + "\n" * (form != "csv"))
     meaning = "" if summary else "Figures ± their Monte Carlo standard errors. "
-    print(meaning + shortfall(found), file=sys.stdout if form in ("text", "markdown") else sys.stderr)
+    print(
+        f"{meaning}{shortfall(found)} {_cap_notice(store)}".strip(),
+        file=sys.stdout if form in ("text", "markdown") else sys.stderr,
+    )
     return None
 
 
@@ -121,7 +124,8 @@ def report(
     ds, output = _selected(store, selection, level), output or beside(store, ".html")
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output} is not the name of a page. End it in .html.")
-    page = pages.report(ds, beside(store, "").name, summary.problems(Reader.at(store)), number_or_name(truth))
+    problems = summary.problems(Reader.at(store))
+    page = pages.report(ds, beside(store, "").name, problems, number_or_name(truth), _cap_notice(store))
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(page, encoding="utf-8")
     print(f"Wrote {output}")
@@ -140,6 +144,13 @@ def export(
     ds = _selected(store, selection)
     files.export(ds[[*variables_of(ds, names(variables)), "status"]], output)
     print(f"Wrote {output}")
+
+
+def _cap_notice(store: str) -> str:
+    from mcengine.sweep.store.reader import Reader
+    from mcengine.sweep.store.summary import cap_notice
+
+    return cap_notice(Reader.at(store).record)
 
 
 def _selected(store: str, selection: list[str] | None, level: str | None = None) -> "xr.Dataset":

@@ -54,7 +54,6 @@ class SurveyStudy(Study):
     """`designs` are the user's own, which the grid can then name beside the built-in ones."""
 
     libraries = ("numba", "scipy")
-    releases_gil = True
     applies_defaults = True
 
     def __init__(self, designs: Sequence[type[Design]] = ()) -> None:
@@ -62,6 +61,11 @@ class SurveyStudy(Study):
             if not (isinstance(design, type) and issubclass(design, Design) and "name" in vars(design)):
                 raise InputError(f"{design!r:.60} is not valid in designs: give a subclass of Design with a name.")
         self.designs = tuple(designs)
+
+    @property
+    def releases_gil(self) -> bool:  # type: ignore[override]
+        """A user's design may not, and is watched like any other code of theirs."""
+        return not self.designs
 
     def design(self, given: Parameters) -> type[Design]:
         if "design" not in given:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -10,12 +11,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mcengine.errors import InputError, suggest
+from mcengine.errors import InputError, OutputError, suggest
 from mcengine.streams import Streams
-from mcengine.sweep.collect import as_columns, is_flat, snapshot
+from mcengine.sweep.collect import SCALAR_TYPES, as_columns, snapshot
+from mcengine.sweep.labels import Labelled
 from mcengine.sweep.notes import Note, describe
 from mcengine.sweep.spec.values import Value, scalar
-from mcengine.sweep.study import Cell, OutputError, Outputs, Parameters, Rows, Shared, Study
+from mcengine.sweep.study import Cell, Outputs, Parameters, Rows, Shared, Study
 from mcengine.validation import Floats, whole_number
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,6 +35,7 @@ class Declaration:
     per_cell: Callable[..., Any] | None = None
     block: int | None = None
     unrepeatable: tuple[str, ...] = ()
+    depends_on: tuple[str, ...] = ()
 
 
 def study(
@@ -43,6 +46,7 @@ def study(
     per_cell: Callable[..., Any] | None = None,
     block: int | None = None,
     unrepeatable: str | Sequence[str] = (),
+    depends_on: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
 ) -> Callable[[F], F]:
     """Say more about a function that runs as a study. It can still be called as before.
 
@@ -60,6 +64,9 @@ def study(
         Marks the function as vectorised: it takes `size`, which is `block`, and returns that many rows.
     unrepeatable
         Outputs, such as timings, that the same draws do not give again.
+    depends_on
+        Files or folders that the engine cannot see being read, from the folder of the study's file. A change to
+        them counts as changed code.
     """
     declaration = Declaration(
         _names(shared),
@@ -68,6 +75,7 @@ def study(
         per_cell,
         None if block is None else whole_number("block", block, 1, MAX_BLOCK),
         _names(unrepeatable),
+        tuple(map(str, [depends_on] if isinstance(depends_on, str | os.PathLike) else depends_on)),
     )
 
     def declare(function: F) -> F:
@@ -83,6 +91,7 @@ def _names(names: str | Sequence[str]) -> tuple[str, ...]:
 
 class FunctionStudy(Study):
     applies_defaults = True
+    runs_in_turn = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -90,6 +99,7 @@ class FunctionStudy(Study):
         declared: Declaration = getattr(inner, "mcengine_declaration", Declaration())
         self.declared = declared
         self.block, self.labels, self.unrepeatable = (declared.block or 1, declared.labels, declared.unrepeatable)
+        self.depends_on = declared.depends_on
         self._defaults, self._takes_anything = _keywords(function)
         self._floats = {
             name
@@ -128,11 +138,11 @@ class FunctionStudy(Study):
             raise OutputError('per_cell must return a dict, such as {"truth": mu}.')
         return result
 
-    def labelled(self, columns: dict[str, Floats]) -> Outputs:
+    def labelled(self, columns: Mapping[str, Floats | Labelled]) -> Outputs:
         """Name the dimensions that follow the replications."""
-        outputs = {}
+        outputs: dict[str, Any] = {}
         for name, values in columns.items():
-            own = range(values.ndim - 1)
+            own = range(len(values.labels) if isinstance(values, Labelled) else values.ndim - 1)
             default = (self.declared.shared or tuple(f"{name}_dim_{i}" for i in own)) if own else ()
             outputs[name] = (self.declared.dims.get(name, default), values)
         return outputs
@@ -161,15 +171,16 @@ class _FunctionCell(Cell):
         if (function := self.study.declared.per_cell) is None:
             return {}
         result = self.study.per_cell(function, self.study.arguments(self.values))
-        outputs = self.study.labelled(as_columns([result]))
-        return {name: (dims, values[0]) for name, (dims, values) in outputs.items()}
+        outputs = self.study.labelled(as_columns([snapshot(result)]))
+        return {name: (dims, _first_row(values)) for name, (dims, values) in outputs.items()}
 
     def run(self, streams: Streams) -> Rows:
-        results, notes = _call_each(self._call(), streams)
+        results, notes = _call_each(self._call(), streams, bool(self.study.declared.block))
         return Rows(self._outputs(results), notes)
 
     def replay(self, streams: Streams) -> Outputs:
-        return self._outputs([snapshot(self._call()(rng=rng)) for rng in streams.generators(_PURPOSE)])
+        is_block = bool(self.study.declared.block)
+        return self._outputs([snapshot(self._call()(rng=rng), is_block) for rng in streams.generators(_PURPOSE)])
 
     def _call(self) -> Callable[..., Any]:
         size = {"size": self.study.block} if self.study.declared.block else {}
@@ -179,10 +190,13 @@ class _FunctionCell(Cell):
         return self.study.labelled(as_columns(results, self.study.declared.block))
 
 
-def _call_each(call: Callable[..., Any], streams: Streams) -> tuple[list[Any], dict[int, Note]]:
+def _first_row(column: Any) -> Any:
+    return column._replace(values=column.values[0]) if isinstance(column, Labelled) else column[0]
+
+
+def _call_each(call: Callable[..., Any], streams: Streams, is_block: bool) -> tuple[list[Any], dict[int, Note]]:
     results: list[Any] = []
     notes: dict[int, Note] = {}
-    keep: Callable[[Any], Any] | None = None
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always")
         for rng in streams.generators(_PURPOSE):
@@ -193,9 +207,12 @@ def _call_each(call: Callable[..., Any], streams: Streams) -> tuple[list[Any], d
                 results.append({})
             else:
                 # The function may fill the same dict or array again in its next call.
-                if keep is None:
-                    keep = dict if is_flat(result) else snapshot
-                results.append(keep(result) if type(result) is dict else snapshot(result))
+                is_flat = type(result) is dict
+                if is_flat:
+                    for value in result.values():
+                        if type(value) not in SCALAR_TYPES:
+                            is_flat = False
+                results.append(result.copy() if is_flat else snapshot(result, is_block))
             if raised:
                 counts = Counter(describe(warning.message) for warning in raised)  # type: ignore[arg-type]
                 row = len(results) - 1

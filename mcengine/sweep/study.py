@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
-from mcengine.errors import InputError
 from mcengine.streams import Streams
 from mcengine.sweep.notes import Note
 from mcengine.sweep.spec.values import Value
@@ -24,10 +23,6 @@ Outputs: TypeAlias = dict[str, tuple[tuple[str, ...], Floats]]
 """For each variable, its own dimensions and its values."""
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
-
-
-class OutputError(InputError):
-    """A study's outputs cannot be stored. Unlike an exception in a replication, this stops the sweep."""
 
 
 @dataclass
@@ -73,6 +68,10 @@ class Study(ABC):
     """Coordinates of the outputs' own dimensions."""
     unrepeatable: Sequence[str] = ()
     """Outputs, such as timings, that the same draws do not give again."""
+    depends_on: Sequence[str] = ()
+    """Files and folders that it reads in ways that the engine cannot see."""
+    runs_in_turn: bool = False
+    """Whether its cells finish each replication before they take the next from `streams.generators`."""
     applies_defaults: bool = False
     """Whether `cell` fills in the defaults itself, and so gets only the parameters that differ from them."""
 

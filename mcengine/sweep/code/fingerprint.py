@@ -1,22 +1,35 @@
 """Everything of the user's that a study reaches: functions, classes, globals and their values."""
 
 import contextlib
+import dataclasses
 import dis
 import functools
 import importlib
 import importlib.util
+import inspect
 import io
 import logging
+import os
+import random
 import sys
 from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
-from mcengine.sweep.code.source import digest, function_text, is_local, is_local_file, masked
+from mcengine.sweep.code.source import digest, function_text, is_local, is_local_file, masked, nested_code
+
+GLOBAL_GENERATORS = {"numpy": np.random.random.__self__, "python": random.random.__self__}  # type: ignore[attr-defined]
+"""Frozen SciPy distributions hold the first, and names such as `from random import gauss` are their methods."""
 
 _LONGEST_VALUE = 200
+_MOST_TEXTS = 2000
+_DECLARATION = "mcengine_declaration"
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_LOOKUPS_BY_TEXT = {"getattr", "vars", "__dict__"}
 _CLASS_BOOKKEEPING = ("_abc_impl", "model_config", "model_fields", "model_computed_fields")
 
 
@@ -24,20 +37,41 @@ class Fingerprint:
     """`items` describes each thing reached, by name. `modules` are the user's own that hold them, and
     `libraries` the installed packages that they use.
 
-    `package` is the study's installed package, if any, whose code counts as the user's too.
+    `package` is the study's installed package, if any, whose code counts as the user's too. `paths` says how an
+    earlier fingerprint described each absolute path, by its way from `folder`, which may have moved since.
     """
 
-    def __init__(self, package: str = "") -> None:
+    def __init__(self, package: str = "", folder: Path | None = None, paths: Mapping[str, str] | None = None) -> None:
         self.items: dict[str, str] = {}
         self.modules: dict[str, ModuleType] = {}
         self.libraries: set[str] = set()
-        self._package = package
+        self.files: set[str] = set()
+        """Those that hold the user's functions."""
+        self.texts: dict[str, None] = {}
+        """The strings and paths that it reaches, some of which may name files."""
+        self.generators: dict[str, Any] = {}
+        self.paths: dict[str, str] = {}
+        self._package, self._folder, self._earlier_paths = package, folder, paths or {}
+        self._adding = ""
+        self._attributes: set[str] = set()
+        self._held_modules: dict[str, ModuleType] = {}
         self._seen: dict[int, tuple[Any, str]] = {}
 
     def add(self, name: str, value: Any, names: frozenset[str] = frozenset()) -> None:
+        outer, self._adding = self._adding, name
         text = self._describe(value, names)
+        self._adding = outer
         if text != name:
             self._record(name, text)
+
+    def finish(self) -> None:
+        """A module may be handed to a function, so what any function looks up counts on every module."""
+        while True:
+            known = len(self.items)
+            for module in list(self._held_modules.values()):
+                self._module(module, frozenset(self._attributes - _LOOKUPS_BY_TEXT))
+            if len(self.items) == known:
+                return
 
     def _record(self, name: str, text: str) -> None:
         while self.items.setdefault(name, text) != text:  # two modules may use one name
@@ -47,13 +81,19 @@ class Fingerprint:
         """`names` are the attributes that the code in hand may look up on a module."""
         if value is None or (isinstance(value, bool | int | float | complex) and type(value).__module__ == "builtins"):
             return repr(value)
-        if type(value) in (str, bytes):
+        if type(value) is bytes:
             return masked(value)
+        if type(value) is str:
+            return self._text(value, masked(value))
         if isinstance(value, ModuleType):
             return self._module(value, names)
         if id(value) not in self._seen:
             self._seen[id(value)] = (value, getattr(type(value), "__name__", ""))  # what a cycle sees
             text = self._composite(value, names)
+            if isinstance(value, PurePath):
+                text = self._text(str(value), text)
+            if isinstance(value, _GENERATORS) and not _has_no_say(value):
+                self.generators[self._adding + "'" * (self._adding in self.generators)] = value
             if len(text) > _LONGEST_VALUE:
                 text = f"<{type(value).__name__} {digest(text.encode())}>"
             self._seen[id(value)] = (value, text)
@@ -77,11 +117,30 @@ class Fingerprint:
             return f"{{{', '.join(sorted(map(describe, value)))}}}"
         if type(value) is dict:
             return f"{{{', '.join(f'{describe(k)}: {describe(v)}' for k, v in value.items())}}}"
-        for wrapped in ("py_func", "__wrapped__", "pyfunc", "fget", "func"):  # Numba, caches, np.vectorize
-            inner = None if isinstance(value, functools.partial) else _attribute(value, wrapped)
-            if callable(inner) and not self._is_own(type(value).__module__):
-                return describe(inner)
+        if wrapper := _unwrapped(value):
+            self._is_own(type(value).__module__)  # which notes its library
+            inner, settings = wrapper
+            settings = {name: setting for name, setting in settings.items() if setting}
+            return describe(inner) + (describe(settings) if settings else "")
         return f"{describe(type(value))}{describe(_state(value))}"
+
+    def _text(self, text: str, description: str) -> str:
+        """Note a text. A path that has only moved with the project is described as it was before."""
+        if len(self.texts) < _MOST_TEXTS and len(text) < 1000:
+            self.texts[text] = None
+        if self._folder is None or len(self.paths) >= _MOST_TEXTS:
+            return description
+        if text.startswith("/"):
+            way = os.path.relpath(text, self._folder)
+        elif f"{self._folder}/" in text:  # as in a command
+            way = text.replace(f"{self._folder}/", "/")
+        else:
+            return description
+        key = masked(way + description[:5])  # a Path and a string may have one way
+        if description not in self._earlier_paths.values():
+            description = self._earlier_paths.get(key, description)
+        self.paths[key] = description
+        return description
 
     def _function(self, function: FunctionType) -> str:
         name, code = function.__code__.co_name, function.__code__
@@ -90,17 +149,26 @@ class Fingerprint:
             with contextlib.suppress(ValueError):  # not yet assigned
                 closure[variable] = cell.cell_contents
         if not self._is_own(function.__globals__.get("__name__")):
-            inner = [self._describe(v, frozenset()) for v in closure.values() if isinstance(v, FunctionType)]
+            held = [value for value in closure.values() if isinstance(value, FunctionType)]
+            if not _is_importable(function):  # a library has made it for the user, from the user's values
+                held += [value for value in closure.values() if not isinstance(value, FunctionType)]
+                held += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+            inner = [self._describe(value, frozenset()) for value in held]
             return f"{(function.__module__ or '').partition('.')[0]}.{function.__name__}{''.join(inner)}"
         self._seen[id(function)] = (function, name)
         text = function_text(code)
         self._record(name, text)
-        names = frozenset(name for inner in _nested(code) for name in inner.co_names)
+        self.files.add(code.co_filename)
+        for constant in _texts_in(code):
+            self._text(constant, masked(constant))
+        names = frozenset(name for inner in nested_code(code) for name in inner.co_names)
+        self._attributes |= names
         reached = {key: function.__globals__[key] for key in _globals_read(code) if key in function.__globals__}
         defaults = dict(
             zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False)
         )
-        for key, value in (defaults | (function.__kwdefaults__ or {}) | closure).items():
+        attributes = {k: v for k, v in vars(function).items() if not k.startswith("__") and k != _DECLARATION}
+        for key, value in (attributes | defaults | (function.__kwdefaults__ or {}) | closure).items():
             self.add(f"{name}.{key}", value, names)
         for key, value in reached.items():
             self.add(key, value, names)
@@ -116,17 +184,21 @@ class Fingerprint:
         self._record(cls.__name__, f"class {cls.__name__}({bases})")
         for name, member in vars(cls).items():
             is_special = name.startswith("__") or name in _CLASS_BOOKKEEPING
-            is_written = isinstance(member, FunctionType) and not member.__code__.co_filename.startswith("<s")
-            if (is_written and not hasattr(member, "__wrapped__")) or not is_special:
+            if not is_special or _is_written(member):
                 self.add(f"{cls.__name__}.{name}", member)
+        for name, default in _field_defaults(cls).items():
+            self.add(f"{cls.__name__}.{name}", default)
+        if self._is_own(type(cls).__module__):
+            self._class(type(cls))
         return cls.__name__
 
     def _module(self, module: ModuleType, names: frozenset[str]) -> str:
         visit = hash((id(module), names))
         if self._is_own(module.__name__) and visit not in self._seen:
+            self._held_modules[module.__name__] = module
             self._seen[visit] = (module, "")
             members = {name: value for name, value in vars(module).items() if not name.startswith("__")}
-            looks_up_by_text = names & {"getattr", "vars", "__dict__"}
+            looks_up_by_text = names & _LOOKUPS_BY_TEXT
             for name in sorted(members if looks_up_by_text else names & members.keys()):
                 self.add(name, members[name], names)
         return f"module {module.__name__}"
@@ -156,7 +228,7 @@ class Fingerprint:
 
 def imported_names(code: CodeType, package: str | None) -> Iterator[str]:
     """The absolute names of what `code` imports. Some may be attributes rather than modules."""
-    for inner in _nested(code):
+    for inner in nested_code(code):
         steps = [step for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
         for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname == "IMPORT_NAME" and (package or not level.argval):
@@ -164,35 +236,81 @@ def imported_names(code: CodeType, package: str | None) -> Iterator[str]:
                 yield from (name, *(f"{name}.{member}" for member in members.argval or ()))
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
+def _texts_in(code: CodeType) -> Iterator[str]:
+    for inner in nested_code(code):
+        for constant in inner.co_consts:
+            group = constant if isinstance(constant, tuple | frozenset) else (constant,)
+            yield from (text for text in group if isinstance(text, str))
 
 
 def _globals_read(code: CodeType) -> list[str]:
-    steps = (step for inner in _nested(code) for step in dis.get_instructions(inner))
+    steps = (step for inner in nested_code(code) for step in dis.get_instructions(inner))
     return sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
 
 
-def _attribute(value: Any, name: str) -> Any:
-    try:
-        return object.__getattribute__(value, name)
-    except AttributeError:
-        return None
+def _unwrapped(value: Any) -> tuple[Any, dict[str, Any]] | None:
+    """The function inside a wrapper whose own state is a cache, and the settings that may change its values."""
+    kind = f"{type(value).__module__}.{type(value).__name__}"
+    if kind.startswith("numba.") and hasattr(value, "py_func"):
+        options = getattr(value, "targetoptions", {})
+        return value.py_func, {name: options.get(name) for name in ("fastmath", "error_model", "parallel")}
+    if kind.startswith("numba.") and hasattr(value, "__wrapped__"):
+        return value.__wrapped__, {}
+    if isinstance(value, np.vectorize):
+        return value.pyfunc, {name: getattr(value, name) for name in ("otypes", "excluded", "signature")}
+    if type(value) is property:
+        return value.fget, {"set": value.fset, "delete": value.fdel}
+    if type(value) is functools.cached_property:
+        return value.func, {}
+    if type(value) in (staticmethod, classmethod) or kind == "functools._lru_cache_wrapper":
+        return value.__wrapped__, {}
+    return None
+
+
+def _is_importable(function: FunctionType) -> bool:
+    """Whether a library offers the function under its name, so that its version says all about it."""
+    found: Any = sys.modules.get(function.__module__ or "")
+    for part in function.__qualname__.split("."):
+        found = getattr(found, part, None)
+    return getattr(found, "__func__", found) is function and not is_local(sys.modules.get(function.__module__ or ""))
+
+
+def _is_written(member: Any) -> bool:
+    """Whether a special method is the user's, under any decorators, rather than made by `dataclass` or the like."""
+    function = inspect.unwrap(member) if callable(member) or isinstance(member, classmethod) else None
+    if not isinstance(function, FunctionType):
+        return False
+    made_by = function.__code__.co_qualname, function.__globals__.get("__name__", "")
+    return not any(name.startswith(("__create_fn__", "namedtuple_")) for name in made_by)
+
+
+def _field_defaults(cls: type) -> dict[str, Any]:
+    """Those of a dataclass or a pydantic model, which need not be attributes of the class."""
+    if dataclasses.is_dataclass(cls):
+        pairs = ((one.name, value) for one in dataclasses.fields(cls) for value in (one.default, one.default_factory))
+        return {name: value for name, value in pairs if value is not dataclasses.MISSING}
+    fields = getattr(cls, "model_fields", {}) if hasattr(cls, "__pydantic_complete__") else {}
+    own = (name for name in fields if name in inspect.get_annotations(cls) and not fields[name].is_required())
+    return {name: fields[name].default_factory or fields[name].default for name in own}
+
+
+def _has_no_say(value: Any) -> bool:
+    return isinstance(value, io.IOBase | logging.Logger) or any(value is one for one in GLOBAL_GENERATORS.values())
 
 
 def _state(value: Any) -> Any:
-    """What pickle would save of an object. Files, loggers and NumPy's global generator have no say."""
-    if isinstance(value, io.IOBase | logging.Logger) or value is np.random.mtrand._rand:
+    """What goes to the workers of an object. Files, loggers and the global generators have no say."""
+    if _has_no_say(value):
         return []
     if isinstance(value, Mapping) and not hasattr(value, "__dict__"):
         return dict(value)
     try:
         parts = value.__reduce_ex__(4)
-    except Exception:  # locks and the like
-        return []
+    except Exception:  # patterns, views of dicts and others have a reducer elsewhere; locks have none
+        reducer = cloudpickle.Pickler.dispatch_table.get(type(value))
+        if reducer is None or isinstance(value, CodeType | np.ufunc):
+            return [value.__name__] if isinstance(value, np.ufunc) else []
+        parts = reducer(value)
     if isinstance(parts, str):
         return [parts]
     return [list(part) if isinstance(part, Iterator) else part for part in parts[1:] if part is not None]

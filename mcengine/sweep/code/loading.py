@@ -5,8 +5,8 @@ import importlib
 import importlib.metadata
 import importlib.util
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -32,20 +32,26 @@ class LoadedStudy:
     code: dict[str, str]
     """The user's code that it reaches. A built-in study has a version instead."""
     parcel: Parcel
+    project: Path = field(default_factory=Path.cwd)
+    """The folder that the names of its input files start from."""
+    texts: tuple[str, ...] = ()
+    """The strings and paths in its code."""
+    paths: dict[str, str] = field(default_factory=dict)
+    """How `code` describes each absolute path, by a digest of its way from `project`."""
 
 
-def load_study(reference: Any, folder: Path) -> LoadedStudy:
-    """`folder` is where a file or module named in `reference` is looked for."""
+def load_study(reference: Any, folder: Path, paths: Mapping[str, str] | None = None) -> LoadedStudy:
+    """`folder` is where a file or module named in `reference` is looked for. `paths` are a store's."""
     if not isinstance(reference, str):
         module = sys.modules.get(getattr(reference, "__module__", ""))
         file = getattr(module, "__file__", None)
         is_importable = file and module and is_local(module) and module.__name__ != "__main__"
         name = f"{module and module.__name__}:{getattr(reference, '__qualname__', '<object>')}"
-        return _users_study(reference, name, _import_root(module) if module and is_importable else None)
+        return _users_study(reference, name, _import_root(module) if module and is_importable else None, paths)
     if ":" not in reference:
         return _built_in(reference.strip())
     with imported("study", reference, folder) as (found, name, home):
-        return _users_study(found, name, home)
+        return _users_study(found, name, home, paths)
 
 
 @contextlib.contextmanager
@@ -133,15 +139,19 @@ def _as_study(found: Any) -> Study:
     return FunctionStudy(found)
 
 
-def _users_study(found: Any, name: str, folder: Path | None) -> LoadedStudy:
+def _users_study(found: Any, name: str, folder: Path | None, paths: Mapping[str, str] | None) -> LoadedStudy:
     study = _as_study(found)
     home = getattr(getattr(found, "func", found), "__module__", None) or ""
-    fingerprint = Fingerprint(package="" if home.startswith("mcengine.") else home.partition(".")[0])
+    script = getattr(sys.modules.get(home), "__file__", None) if home == "__main__" else None
+    project = folder or (Path(script).resolve().parent if script else Path.cwd())
+    fingerprint = Fingerprint("" if home.startswith("mcengine.") else home.partition(".")[0], project, paths)
     if isinstance(study, FunctionStudy):
         fingerprint.add("study", study.function)
         if study.declared.per_cell is not None:
             fingerprint.add("per_cell", study.declared.per_cell)
     else:
         fingerprint.add("study", study)
+    fingerprint.finish()
     parcel = pack(study, fingerprint, folder)
-    return LoadedStudy(study, name, folder, fingerprint.items, parcel)
+    texts = tuple(fingerprint.texts)
+    return LoadedStudy(study, name, folder, fingerprint.items, parcel, project, texts, fingerprint.paths)

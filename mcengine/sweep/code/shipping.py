@@ -19,7 +19,7 @@ from typing import Any
 import cloudpickle
 
 from mcengine.errors import InputError
-from mcengine.sweep.code.fingerprint import Fingerprint, imported_names
+from mcengine.sweep.code.fingerprint import GLOBAL_GENERATORS, Fingerprint, imported_names
 from mcengine.sweep.code.source import is_local
 from mcengine.sweep.study import Study
 
@@ -33,9 +33,14 @@ class Parcel:
     folder: str | None
     libraries: tuple[str, ...]
     """The installed packages that the study's numbers depend on."""
+    files: frozenset[str]
+    """The files that hold its code."""
 
     def open(self) -> Study:
-        """Load the study. If there are sources, this changes how the process imports."""
+        return self.open_with_generators()[0]
+
+    def open_with_generators(self) -> tuple[Study, dict[str, Any]]:
+        """The study, and the generators in it by name. If there are sources, this changes how the process imports."""
         if self.sources:
             sys.meta_path.insert(0, _SourceFinder(self.sources))
         for file, text in self.sources.values():
@@ -54,24 +59,33 @@ def pack(study: Study, reach: Fingerprint, folder: Path | None) -> Parcel:
             cloudpickle.register_pickle_by_value(module)
             registered.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            _Pickler(buffer).dump(study)
+            _Pickler(buffer).dump((study, reach.generators))
         except Exception as error:
             raise InputError(
                 f"The study cannot be sent to workers: {error}. Create open files, locks and connections "
                 "inside the function."
             ) from None
     libraries = {"mcengine", "numpy", *study.libraries, *reach.libraries} - set(sys.stdlib_module_names)
-    return Parcel(buffer.getvalue(), _sources(modules), str(folder) if folder else None, tuple(sorted(libraries)))
+    sources = _sources(modules)
+    files = frozenset({*reach.files, *(file for file, _ in sources.values())})
+    return Parcel(buffer.getvalue(), sources, str(folder) if folder else None, tuple(sorted(libraries)), files)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):  # cloudpickle drops the file's name, which tracebacks need
             return marshal.loads, (marshal.dumps(value),)
+        for name, generator in GLOBAL_GENERATORS.items():  # a copy would escape the seeding of each replication
+            if value is generator:
+                return _global_generator, (name,)
         # Pickle saves a cached function by name, which a worker could not look up.
         if isinstance(value, functools._lru_cache_wrapper) and is_local(sys.modules.get(value.__module__)):
             return _Cached, (), (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)
+
+
+def _global_generator(name: str) -> Any:
+    return GLOBAL_GENERATORS[name]
 
 
 class _Cached:

@@ -1,6 +1,7 @@
 """The text of users' functions, free of comments, layout and anything that might be a secret."""
 
 import ast
+import contextlib
 import functools
 import hashlib
 import linecache
@@ -8,6 +9,8 @@ import re
 import site
 import sys
 import sysconfig
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -44,15 +47,42 @@ def is_local(module: ModuleType | None) -> bool:
 @functools.cache
 def is_local_file(file: str) -> bool:
     path = Path(file).resolve()
-    is_python = path.suffix == ".py" or path.is_dir()
-    return is_python and not f"{path}/".startswith(_library_folders()) and "site-packages" not in path.parts
+    return (path.suffix == ".py" or path.is_dir()) and not is_library_file(file)
+
+
+@functools.lru_cache(maxsize=4096)
+def is_library_file(file: str) -> bool:
+    """Whether a file is part of Python or of an installed package."""
+    path = Path(file).resolve()
+    return f"{path}/".startswith(_library_folders()) or "site-packages" in path.parts
 
 
 def function_text(code: CodeType) -> str:
-    """Normalised source, or a digest of the bytecode where there is no source."""
+    """Normalised source, or a digest of the bytecode where the source is not to be had."""
     linecache.checkcache(code.co_filename)
-    found = _definitions("".join(linecache.getlines(code.co_filename))).get((code.co_name, code.co_firstlineno))
+    source, place = "".join(linecache.getlines(code.co_filename)), (code.co_name, code.co_firstlineno)
+    found = _definitions(source).get(place)
+    # A file may have been edited since it was imported. Then its text is not what runs.
+    if found and Path(code.co_filename).is_file() and _bytecode_digest(code) not in _compiled(source).get(place, ()):
+        found = None
     return "\n".join(found) if found else f"<bytecode {_bytecode_digest(code)}>"
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_code(constant)
+
+
+@functools.lru_cache(maxsize=32)
+def _compiled(source: str) -> dict[tuple[str, int], set[str]]:
+    """The digests of the bytecode that a file's functions would have."""
+    found: dict[tuple[str, int], set[str]] = {}
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(SyntaxError):
+        for code in nested_code(compile(source, "", "exec", dont_inherit=True)):
+            found.setdefault((code.co_name, code.co_firstlineno), set()).add(_bytecode_digest(code))
+    return found
 
 
 @functools.lru_cache(maxsize=32)

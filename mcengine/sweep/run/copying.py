@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from mcengine.errors import InputError
 from mcengine.statuses import Status
 from mcengine.sweep.run import growth
+from mcengine.sweep.run.agreement import select_shared
+from mcengine.sweep.run.inputs import Changes, changes_since
 from mcengine.sweep.run.plan import pending
-from mcengine.sweep.run.replays import select_shared
 from mcengine.sweep.run.resolution import Sweep
 from mcengine.sweep.store.reader import Follower, Reader
 from mcengine.sweep.store.writer import Writer
@@ -56,8 +57,9 @@ class OldStore:
     sweep: Sweep
     reader: Reader
     origins: Ints
-    is_done: NDArray[np.bool_]
-    """Its cells that match and have results."""
+    done: Ints
+    """The done replications of its cells that match."""
+    changes: Changes
 
     @classmethod
     def open(cls, sweep: Sweep, location: str, keys: NDArray[np.bytes_]) -> "OldStore":
@@ -69,12 +71,12 @@ class OldStore:
                 differences.append(f"it lacks {name} = {lacking[0]!r}, so each replication must run again")
         if differences:
             raise InputError("\n  ".join([f"{location} cannot be reused:", *differences]) + "\nLeave it out.")
-        if old.study.code != new.study.code and not sweep.options.accept_code_change:
-            raise growth.code_change(old.study, new.study, location)
+        changes = changes_since(old, sweep.loaded, sweep.project)
+        sweep.check_consent(changes, old, location)
         counts = reader.counts()
         origins = best_matches(keys, sweep.cells_of(old).keys(range(old.rectangle.size)), finished(counts))
-        is_done = np.isin(np.arange(old.rectangle.size), origins) & (counts[Status.DONE] > 0)
-        return cls(sweep, reader, origins, is_done)
+        done = np.isin(np.arange(old.rectangle.size), origins) * counts[Status.DONE]
+        return cls(sweep, reader, origins, done, changes)
 
     def copy_into(self, target: Writer, replayed: list[Piece]) -> Iterator[int]:
         """`replayed` shows the outputs that the study gives now, and their dimensions in the new store."""
@@ -91,6 +93,7 @@ class OldStore:
 
         def convert(piece: Piece) -> Piece:
             piece.outputs, piece.per_cell = reshaped(piece.outputs, 1), reshaped(piece.per_cell, 0)
+            piece.labels = {k: v for k, v in piece.labels.items() if k in piece.outputs or k in piece.per_cell}
             return piece
 
         return copy_finished(self.reader, self.origins, target, convert)

@@ -9,10 +9,13 @@ from mcengine.errors import InputError, suggest
 from mcengine.statuses import Status
 from mcengine.streams import Streams
 from mcengine.sweep.code.loading import importing_from
+from mcengine.sweep.collect import as_array
+from mcengine.sweep.labels import FixedDimensions, Labelled, placed, union
 from mcengine.sweep.run.plan import find
 from mcengine.sweep.run.resolution import Sweep
 from mcengine.sweep.store.reader import Reader
-from mcengine.validation import pick, whole_number
+from mcengine.sweep.work.global_generators import SET_UP, Seeding, preserved, shielded_imports
+from mcengine.validation import Floats, pick, whole_number
 
 
 def locate(store: Reader, cell: Mapping[str, Any], replication: int | None) -> tuple[int, int]:
@@ -37,13 +40,29 @@ def replay(sweep: Sweep, position: int, replication: int) -> dict[str, Any]:
     """The replication's outputs. An exception in the study is raised as it is."""
     study, point = sweep.loaded.study, sweep.cells.point(position)
     row, offset = divmod(replication, study.block)
-    with importing_from(sweep.loaded.folder):
+    streams, seeding = Streams(point.identity, range(row, row + 1)), Seeding()
+    with importing_from(sweep.loaded.folder), preserved(), shielded_imports():
+        seeding.begin(seed_all=True)
+        seeding.seed(Streams(point.identity, range(1)), SET_UP)
         cell = study.cell(point.arguments, sweep.cells.shared)
         cell.prepare()
-        outputs = cell.replay(Streams(point.identity, range(row, row + 1)))
-    results = {}
-    for name, (dims, values) in outputs.items():
+        seeding.seed(streams)
+        outputs = cell.replay(streams)
+    results, fixed = {}, FixedDimensions({**study.labels, **sweep.cells.shared})
+    for name, (dims, given) in outputs.items():
+        values = as_array(name, given, 1)
+        if isinstance(values, Labelled):
+            values = _in_stored_order(sweep, dims, fixed.fit(name, dims, values))
         constant = tuple(axis for axis, dim in enumerate(dims) if dim in sweep.job.constant)
         value = np.squeeze(values[offset], constant)
         results[name] = value if value.ndim else float(value)
     return results
+
+
+def _in_stored_order(sweep: Sweep, dims: tuple[str, ...], array: Labelled) -> Floats:
+    """As `mc.open` shows the labels, with any new ones at the end."""
+    record, want = sweep.record, []
+    for dim, have in zip(dims, array.labels, strict=True):
+        known = tuple(record.labels.get(dim, ()))
+        want.append(have and union(dim, [tuple(sorted(known)) if dim in record.unordered else known, have]))
+    return placed(array.values, array.labels, want)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Self
 
 from mcengine.errors import SweepError
+from mcengine.sweep.code.input_files import Sighting
 from mcengine.sweep.run.events import Listener, Message
 from mcengine.sweep.run.options import Options
 from mcengine.sweep.run.plan import Plan
@@ -34,6 +35,9 @@ class Driver(contextlib.ExitStack):
         self._job, self._options, self._listen = job, options, listen
         self.stop = StopRequest(options.max_time)
         self.busy_seconds = 0.0
+        self.sightings: list[Sighting] = []
+        """All that the workers have reported of files. Each reports a file once, whatever sweep it runs next."""
+        self.libraries: set[str] = set()
         self.start_afresh()
 
     def __enter__(self) -> Self:
@@ -113,6 +117,8 @@ class Driver(contextlib.ExitStack):
 
     def _learn(self, outcome: Outcome) -> None:
         self.busy_seconds += outcome.seconds
+        self.sightings += outcome.sightings
+        self.libraries |= outcome.libraries
         if outcome.seconds and (count := sum(piece.stop - piece.start for piece in outcome.pieces)):
             self._cost = outcome.seconds / count
             sizes = (values[0].nbytes for _, values in outcome.pieces[0].outputs.values())

@@ -17,6 +17,8 @@ class Progress:
 @dataclass(frozen=True)
 class Message:
     text: str
+    is_notice: bool = False
+    """Whether it qualifies the results, and so must be shown even where progress is not."""
 
 
 Listener: TypeAlias = Callable[[Progress | Message], None]

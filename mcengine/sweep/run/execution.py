@@ -4,27 +4,34 @@ import contextlib
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mcengine.errors import InputError, Interrupted, SweepError
+from mcengine.errors import InputError, Interrupted, SweepError, Unsound
 from mcengine.statuses import Status
+from mcengine.sweep.code.input_files import shown
 from mcengine.sweep.run import plan as plans
+from mcengine.sweep.run.audit import Audit
 from mcengine.sweep.run.copying import NONE, OldStore, best_matches, copy_finished, finished
 from mcengine.sweep.run.driver import Driver
 from mcengine.sweep.run.events import Listener, Message
+from mcengine.sweep.run.inputs import InputLog
 from mcengine.sweep.run.plan import Plan
 from mcengine.sweep.run.precision import Judge, Rounds, check_rules
 from mcengine.sweep.run.recording import Recorder
-from mcengine.sweep.run.replays import check_replays
+from mcengine.sweep.run.replays import Replays
 from mcengine.sweep.run.resolution import Sweep
 from mcengine.sweep.store.layout import Layout
 from mcengine.sweep.store.outputs import with_outputs
 from mcengine.sweep.store.record import Record
+from mcengine.sweep.store.summary import cap_notice
 from mcengine.sweep.store.writer import Writer
 from mcengine.sweep.work.batch import Piece
+from mcengine.sweep.work.traces import TRACED_ROWS
 from mcengine.validation import Ints
 
 
@@ -51,6 +58,16 @@ def _how_to_go_on(sweep: Sweep) -> str:
     return f"What had finished is saved. To go on, run the same command again{way}"
 
 
+def _accepted(old: Record, replays: Replays) -> list[dict[str, Any]]:
+    """The store's list of changes, with the one that has just passed its replays."""
+    changes = replays.changes
+    changed = [*changes.code, *map(shown, changes.files), *changes.libraries]
+    if not (changed and replays.count):
+        return old.accepted_changes
+    counts = {"replayed": replays.count, "stored": int(replays.done.sum())}
+    return [*old.accepted_changes, {"date": f"{datetime.now(UTC):%Y-%m-%d}", "changed": changed} | counts]
+
+
 @dataclass
 class _Run:
     sweep: Sweep
@@ -67,27 +84,47 @@ class _Run:
         old_stores = [self._checked(OldStore.open(sweep, place, self._keys)) for place in sweep.options.reuse]
         if sweep.stored is None:
             self.driver.pool.poll()  # a cluster that cannot be reached leaves no store behind
-            store = Writer.create(sweep.files, sweep.record, sweep.loaded.study)
+            store = Writer.create(sweep.files, replace(sweep.record, inputs=sweep.changes.inputs), sweep.loaded.study)
         elif reopened := self._reopen(sweep.stored):
             store = reopened
         else:
+            self._tell_of_caps(sweep.stored.record)
             return 0
         try:
             for old, replayed in old_stores:
+                store.note(inputs=store.record.inputs.including(old.changes.inputs))
                 count = self._copy(old.copy_into(store, replayed))
                 self.listen(Message(f"Took over {count:,} replications from {old.reader.files.name}."))
             computed = self._compute(store)
-        except InputError:
+        except InputError as error:
             if sweep.stored is None and not store.has_saved_results:
                 sweep.files.discard()
-            else:
+            elif not isinstance(error, Unsound):
                 store.flush()
+            elif self._audit.suspect is not None:
+                store.withdraw(*self._audit.suspect)  # so that the sweep cannot pass for finished
+                raise Unsound(
+                    f"{error}\n{sweep.files.name} may hold such results, so use a new store after a fix."
+                ) from None
             raise
         except (Interrupted, SweepError):
             store.flush()
             raise
         store.flush()
+        self._tell_of_caps(store.record)
         return computed
+
+    def _tell_of_caps(self, record: Record) -> None:
+        if notice := cap_notice(record):
+            self.listen(Message(notice, is_notice=True))
+
+    @cached_property
+    def _audit(self) -> Audit:
+        return Audit(self.sweep)
+
+    @cached_property
+    def _input_log(self) -> InputLog:
+        return InputLog(self.driver, self.sweep.project, self.sweep.loaded.parcel.libraries)
 
     @cached_property
     def _keys(self) -> NDArray[np.bytes_]:
@@ -98,9 +135,10 @@ class _Run:
         return keys
 
     def _checked(self, old: OldStore) -> tuple[OldStore, list[Piece]]:
-        replayed = check_replays(self.sweep, self.driver, old.reader, old.is_done)
-        old.check_outputs(replayed)
-        return old, replayed
+        replays = Replays(self.sweep, self.driver, old.reader, old.done, old.changes)
+        replays.check(self.listen)
+        old.check_outputs(replays.examples)
+        return old, replays.examples
 
     def _reopen(self, stored: Layout) -> Writer | None:
         """Check the study against the store and make room for what is new. None if there is nothing to do."""
@@ -109,9 +147,19 @@ class _Run:
         counts = store.counts()
         retries = sweep.options.retry_failed and counts[Status.FAILED].any()
         grows = replace(record, study=old.study) != old or sweep.has_new_code
-        if not (grows or retries or counts[Status.PENDING].any()):
+        has_work = counts[Status.PENDING].any() or retries or (old.has_precision and old.capped is None)
+        if not (grows or has_work or sweep.changes.need_full_replay or sweep.changes.unfound):
+            store.note(inputs=sweep.changes.inputs)
+            store.flush()
             return None
-        for piece in check_replays(sweep, self.driver, store, counts[Status.DONE] > 0):
+        replays = Replays(sweep, self.driver, store, counts[Status.DONE], sweep.changes)
+        replays.check(self.listen)
+        news: dict[str, Any] = {
+            "inputs": self._input_log.updated(sweep.changes.inputs),
+            "accepted_changes": _accepted(old, replays),
+        }
+        record = replace(record, **news)
+        for piece in replays.examples:
             record = with_outputs(record, piece, sweep.loaded.study.labels)
         has_new_outputs = len(record.variables) > len(old.variables)
         check_rules(record, self.judge)
@@ -120,6 +168,7 @@ class _Run:
             widens = any(record.shared.get(name) != values for name, values in old.shared.items())
             store.grow(record, rerun=has_new_outputs or widens)
         else:
+            store.note(**news)
             store.mend_metadata()
         if retries:
             store.relabel(Status.FAILED, Status.PENDING)
@@ -136,6 +185,7 @@ class _Run:
     def _compute(self, store: Writer) -> int:
         sweep, wanted = self.sweep, store.record.wanted()
         rounds = Rounds(store.record, self.judge)
+        store.note(capped=None)
         store.relabel(Status.PENDING, Status.NOT_WANTED, start=wanted)
         counts = self._share_among_equals(store)
         recorder = Recorder(store, self.listen, sweep.options.fail_fast, not finished(counts).any())
@@ -148,23 +198,42 @@ class _Run:
             leads = best_matches(self._keys, self._keys, extent) == np.arange(waiting.size)
             remaining = int(counts[Status.PENDING][leads].sum())
             recorder.expect(remaining)
-            probes = plans.probes(store, leads, sweep.job.block, stop) if number == 0 else []
-            recorder.awaited = {position for position, _, _ in probes}
-            stretches = itertools.chain(probes, plans.pending(store, leads, stop, probes))
-            for pieces in self.driver.results(Plan(sweep.cells, stretches, remaining)):
-                was_in_doubt = recorder.is_in_doubt
-                recorder.record(pieces)
-                if was_in_doubt:
-                    check_rules(store.record, self.judge)
-                recorder.save_if_due()
-                self.driver.largest_batch = recorder.largest_batch
+            self._run_round(store, recorder, leads, stop, remaining, is_first=number == 0)
             counts = self._share_among_equals(store)
             if stop < store.record.replications:
                 store.flush()
                 rounds.decide(store, stop, counts[Status.PENDING] > 0)
                 counts = store.counts()
         recorder.expect(0)
+        if store.record.has_precision:
+            store.flush()
+            store.note(capped=rounds.capped(store))
         return recorder.finished
+
+    def _run_round(
+        self, store: Writer, recorder: Recorder, cells: NDArray[np.bool_], stop: int, remaining: int, is_first: bool
+    ) -> None:
+        """Compute the pending replications of these cells, before `stop`."""
+        job, audit, log = self.sweep.job, self._audit, self._input_log
+        probes = plans.probes(store, cells, job.block, stop, TRACED_ROWS if job.is_watched else 1) if is_first else []
+        recorder.awaited = {position for position, _, _ in probes}
+        probed = sum(stop - start for _, start, stop in probes)
+        plan = Plan(self.sweep.cells, plans.pending(store, cells, stop, probes), remaining - probed)
+        plan.put_first(probes, is_traced=job.is_watched, is_replay=False)
+        if job.is_watched:
+            audit.expect(probes)
+        for pieces in self.driver.results(plan):
+            if job.is_watched:
+                store.note(inputs=log.updated(store.record.inputs, batches=bool(pieces)))
+                pieces = audit.review(pieces, plan)
+            was_in_doubt = recorder.is_in_doubt
+            recorder.record(pieces)
+            if was_in_doubt:
+                check_rules(store.record, self.judge)
+            if not log.is_in_doubt:
+                recorder.save_if_due(audit.is_opening)
+            self.driver.largest_batch = recorder.largest_batch
+        log.finish()
 
     def _share_among_equals(self, store: Writer) -> Ints:
         """Give each cell what an equal one has, and return the counts of each status afterwards."""

@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from mcengine.errors import InputError
+from mcengine.sweep.code.input_files import shown
+from mcengine.sweep.run.inputs import Changes
 from mcengine.sweep.spec.cells import Cells
 from mcengine.sweep.spec.grid import Grid
 from mcengine.sweep.spec.values import kind_of
-from mcengine.sweep.store.record import Record, Request, StudyRecord, column
+from mcengine.sweep.store.record import Record, Request, column
 from mcengine.sweep.study import Study
 
 _SHOWN_LINES = 40
@@ -50,22 +52,20 @@ def foundation_differences(stored: Record, asked: Record) -> list[str]:
     return [_changed(name, *pair) for name, pair in pairs.items() if pair[0] != pair[1]]
 
 
-def code_change(old: StudyRecord, new: StudyRecord, store: str) -> InputError:
-    lines = []
-    for name in changed_code(old, new):
-        before, after = (side.code.get(name, "").splitlines() for side in (old, new))
+def change_refusal(changes: Changes, old: dict[str, str], new: dict[str, str], store: str) -> InputError:
+    """`old` and `new` are the code."""
+    lines = [f"{shown(name)}, which the study depends on, has changed" for name in changes.files]
+    lines += ["the study's code has changed"] if changes.code else []
+    for name in changes.code:
+        before, after = (code.get(name, "").splitlines() for code in (old, new))
         difference = [line for line in difflib.unified_diff(before, after, n=0) if line[:3].strip("+-")]
         lines += [f"{name}:", *(f"  {line}" for line in difference if not line.startswith("@@"))]
     return refusal(
         store,
-        ["the study's code has changed", *lines],
+        lines,
         "If the change leaves the stored values as they are, add --accept-code-change. Otherwise undo it, "
         "or choose a new store with --store.",
     )
-
-
-def changed_code(old: StudyRecord, new: StudyRecord) -> list[str]:
-    return [name for name in old.code | new.code if old.code.get(name) != new.code.get(name)]
 
 
 def _covered(request: Request, stored: Record) -> bool:
@@ -128,5 +128,5 @@ def _changed(name: str, before: object, after: object) -> str:
 
 
 def refusal(store: str, lines: list[str], remedy: str) -> InputError:
-    shown = lines[:_SHOWN_LINES] + ["…"] * (len(lines) > _SHOWN_LINES)
-    return InputError("\n  ".join([f"{store} belongs to another experiment:", *shown]) + f"\n{remedy}")
+    listed = lines[:_SHOWN_LINES] + ["…"] * (len(lines) > _SHOWN_LINES)
+    return InputError("\n  ".join([f"{store} belongs to another experiment:", *listed]) + f"\n{remedy}")

@@ -26,8 +26,8 @@ class Plan:
 
     def __init__(self, cells: Cells, stretches: Iterable[Stretch], remaining: int) -> None:
         self.remaining = remaining
-        self._block = cells.study.block
-        self._ahead = (Span(*stretch, cells.point(stretch[0])) for stretch in stretches)
+        self._cells, self._block = cells, cells.study.block
+        self._ahead: Iterator[Span] = (Span(*stretch, cells.point(stretch[0])) for stretch in stretches)
         self._next: deque[Span] = deque()
 
     @classmethod
@@ -56,6 +56,12 @@ class Plan:
     def give_back(self, spans: list[Span]) -> None:
         self._next.extendleft(reversed(spans))
         self.remaining += sum(span.stop - span.start for span in spans)
+
+    def put_first(self, stretches: Iterable[Stretch], is_traced: bool, is_replay: bool) -> None:
+        self.give_back([Span(*one, self._cells.point(one[0]), is_traced, is_replay) for one in stretches])
+
+    def abandon(self) -> None:
+        self._ahead, self._next, self.remaining = iter(()), deque(), 0
 
 
 def pending(store: Reader, chosen: NDArray[np.bool_], stop: int, skip: Iterable[Stretch] = ()) -> Iterator[Stretch]:
@@ -104,12 +110,20 @@ def find(store: Reader, position: int, status: Status) -> Ints:
     return np.empty(0, np.int64)
 
 
-def probes(store: Reader, chosen: NDArray[np.bool_], block: int, stop: int) -> list[Stretch]:
-    """A first replication from all over the grid, so that a fault in a far cell shows at once."""
+def probes(store: Reader, chosen: NDArray[np.bool_], block: int, stop: int, streams: int) -> list[Stretch]:
+    """The first few streams from all over the grid, so that a fault in a far cell shows at once.
+
+    The first cell's all come first, then one from each other cell, and then the rest.
+    """
     found: list[Stretch] = []
+    later: list[Stretch] = []
     for position in spread(store.record.rectangle, chosen, 16).tolist():
-        waiting = find(store, position, Status.PENDING)[:block]
+        waiting = find(store, position, Status.PENDING)[: streams * block]
         if waiting.size and (first := int(waiting[0])) < stop:
             unbroken = int((waiting == first + np.arange(waiting.size)).sum())
-            found.append((position, first, min(first + unbroken, (first // block + 1) * block, stop)))
-    return found
+            last = min(first + unbroken, (first // block + streams) * block, stop)
+            cut = min((first // block + 1) * block, last) if found else last
+            found.append((position, first, cut))
+            if cut < last:
+                later.append((position, cut, last))
+    return found + later

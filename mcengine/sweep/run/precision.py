@@ -37,6 +37,10 @@ def checkpoints(at_least: int, cap: int) -> Iterator[int]:
         at_least += -(-at_least // 5)
 
 
+def _is_precise(errors: Floats, rule: dict[str, Any]) -> NDArray[np.bool_]:
+    return errors <= rule["mcse"] * (1 + 1e-9)  # the margin keeps the order of summation from deciding a tie
+
+
 class Rounds:
     """Decisions rest on stored values alone, so a resumed run comes to the same ones."""
 
@@ -58,9 +62,22 @@ class Rounds:
             undecided = waiting & (limits > stop)
             if request.precision and stop in stops and undecided.any() and store.record.row_bytes() > 1:
                 errors = self._errors(store.files, stop, undecided, request.precision)
-                # The margin keeps the order of summation from deciding an exact tie.
-                limits[undecided & (errors <= request.precision["mcse"] * (1 + 1e-9))] = stop
+                limits[undecided & _is_precise(errors, request.precision)] = stop
         store.relabel(Status.PENDING, Status.NOT_WANTED, start=np.max(self._limits, axis=0))
+
+    def capped(self, store: Writer) -> list[list[int]]:
+        """At the end: the index of each cell that ran to its latest rule's cap, and still falls short of it."""
+        counts, rectangle = store.counts(), self._record.rectangle
+        finished = counts[Status.DONE] + counts[Status.FAILED]
+        is_open, is_capped = np.ones(rectangle.size, bool), np.zeros(rectangle.size, bool)
+        for request in reversed(self._record.requests):
+            if request.precision and store.record.row_bytes() > 1:
+                asked = is_open & self._record.asked(request)
+                is_open &= ~asked
+                if (at_cap := asked & (finished >= request.replications)).any():
+                    errors = self._errors(store.files, int(finished.max()), at_cap, request.precision)
+                    is_capped |= at_cap & ~_is_precise(errors, request.precision)
+        return [list(rectangle.index(position)) for position in np.flatnonzero(is_capped).tolist()]
 
     def _errors(self, files: Files, stop: int, chosen: NDArray[np.bool_], rule: dict[str, Any]) -> Floats:
         from mcengine.sweep.store.dataset import open_dataset  # xarray is slow to import

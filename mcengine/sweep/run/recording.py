@@ -11,6 +11,7 @@ from mcengine.sweep.work.batch import Piece
 HOPELESS_AFTER = 100
 _CAUTIOUS_BATCH = 16
 _FLUSH_SECONDS = (1.0, 4.0)
+_VERDICT_SECONDS = 3.5
 
 
 class Recorder:
@@ -21,6 +22,7 @@ class Recorder:
         self.awaited: set[int] = set()
         """Cells that must be heard from before the study counts as failing everywhere."""
         self._flush_at = time.monotonic() + _FLUSH_SECONDS[0]
+        self._first_result_at = math.inf
 
     @property
     def is_in_doubt(self) -> bool:
@@ -42,7 +44,7 @@ class Recorder:
         for piece in pieces:
             failures = piece.failures()
             if failures and self._fail_fast:
-                self._store.add(piece.before(min(failures) + 1))
+                self._store.add(piece.part(piece.start, min(failures) + 1))
                 raise SweepError(f"Stopped at the first failure. {self._describe(piece)}")
             self._store.add(piece)
             self.finished += piece.stop - piece.start
@@ -55,8 +57,12 @@ class Recorder:
                 )
         self._listen(Progress(self.finished, self.failed, self.total))
 
-    def save_if_due(self) -> None:
-        if (began := time.monotonic()) > self._flush_at:
+    def save_if_due(self, awaits_verdict: bool) -> None:
+        """The first results wait a little for the verdict on the study, so that a refusal leaves nothing behind."""
+        began = time.monotonic()
+        if self.finished:
+            self._first_result_at = min(self._first_result_at, began)
+        if began > self._flush_at and not (awaits_verdict and began < self._first_result_at + _VERDICT_SECONDS):
             self._store.flush()
             shortest, longest = _FLUSH_SECONDS
             self._flush_at = began + min(max(50 * (time.monotonic() - began), shortest), longest)

@@ -1,74 +1,158 @@
-"""Rerunning a few stored replications, to see that the study still gives the stored values."""
+"""Rerunning stored replications, to see that the study still gives the stored values."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mcengine.errors import InputError
 from mcengine.statuses import Status
+from mcengine.sweep.code.input_files import shown
+from mcengine.sweep.run.agreement import first_mismatch, select_shared
 from mcengine.sweep.run.driver import Driver
+from mcengine.sweep.run.events import Listener, Message
+from mcengine.sweep.run.inputs import Changes, settle_unfound
 from mcengine.sweep.run.plan import Plan, Stretch, find, spread
 from mcengine.sweep.run.resolution import Sweep
-from mcengine.sweep.store.outputs import differs
 from mcengine.sweep.store.reader import Reader
-from mcengine.sweep.study import Outputs, Shared
+from mcengine.sweep.study import Shared
 from mcengine.sweep.work.batch import Piece
+from mcengine.validation import Ints
 
+SECONDS_AFTER_A_CHANGE = 20.0
 _ROUTINE = (4, 1.0)  # how many replications, within how many seconds of work
-_AFTER_A_CODE_CHANGE = (128, 20.0)
+_LONGEST_ROUND = 2**20
 
 
-def check_replays(sweep: Sweep, driver: Driver, store: Reader, chosen: NDArray[np.bool_]) -> list[Piece]:
-    """Replay some of the chosen cells of `store` under `sweep`'s study, and return the new results."""
-    has_new_code = store.record.study.code != sweep.loaded.code
-    count, seconds = _AFTER_A_CODE_CHANGE if has_new_code else _ROUTINE
-    positions = spread(store.record.rectangle, chosen, count).tolist()
-    done = [find(store, position, Status.DONE) for position in positions]
-    stretches: list[Stretch] = []
-    for share in np.linspace(1, 0, count // max(len(positions), 1)):
-        picks = (int(rows[int(share * (rows.size - 1))]) for rows in done)
-        stretches += [(position, row, row + 1) for position, row in zip(positions, picks, strict=True)]
-    plan = Plan.of(sweep.cells_of(store.record), list(dict.fromkeys(stretches)))
-    pieces = [piece for batch in driver.results(plan, seconds) for piece in batch]
-    for fresh in pieces:
-        if problem := _mismatch(sweep, store, fresh):
-            raise InputError(
-                f"Replication {fresh.start} at {store.record.rectangle.describe(fresh.position)} of "
-                f"{store.files.name} does not replay: {problem}.\nResults would be mixed, so nothing was "
-                "changed. The study's code, its data or a library has changed, or it draws from something "
-                "other than rng. Undo that, or choose a new store with --store. An output such as a timing "
-                "can be declared with @mc.study(unrepeatable=…)."
+@dataclass
+class Replays:
+    """Of one store under `sweep`'s study. `done` has each cell's done replications, or 0 to leave it out."""
+
+    sweep: Sweep
+    driver: Driver
+    store: Reader
+    done: Ints
+    changes: Changes
+    count: int = 0
+    examples: list[Piece] = field(default_factory=list)
+    """A new result for each set of outputs that the study gave."""
+
+    def __post_init__(self) -> None:
+        self._cells = self.sweep.cells_of(self.store.record)
+        old, new = self.store.record.shared, self.sweep.record.shared
+        self._common = {dim: tuple(np.intersect1d(old[dim], new[dim]).tolist()) for dim in old.keys() & new.keys()}
+        self._common |= {dim: old[dim] for dim in self._common if old[dim] == new[dim]}
+
+    def check(self, listen: Listener) -> None:
+        """A few replications as a routine, and after a change all that time allows."""
+        total = int(self.done.sum())
+        if self.changes.unfound:
+            self._check_unfound()
+        if not self.changes.need_full_replay:
+            self._run(Plan.of(self._cells, self._sample()), budget=_ROUTINE[1])
+        elif total:
+            listen(
+                Message(f"Replaying {self.store.files.name} for up to {SECONDS_AFTER_A_CHANGE:g} s, {self._reason()}.")
             )
-    return pieces
+            self.count = 0
+            self._run(Plan(self._cells, self._everything(), total), seconds=SECONDS_AFTER_A_CHANGE)
+            share = f"{math.floor(1000 * self.count / total) / 10:g}%" if 1000 * self.count >= total else "under 0.1%"
+            verdict = f"Replayed {self.count:,} of the {total:,} stored replications ({share}), {self._reason()}"
+            listen(Message(f"{verdict}. They gave the stored values.", is_notice=True))
+
+    def _check_unfound(self) -> None:
+        """Run replications that used the files, to see which ones they use now."""
+        positions = {self._cells.point(one).key().hex(): one for one in np.flatnonzero(self.done).tolist()}
+        witnesses = {tuple(entry.witness) for entry in self.changes.unfound.values() if entry.witness}
+        stretches = [
+            (positions[key], *rows)
+            for key, start, stop in witnesses
+            if key in positions
+            for rows in self.store.stretches(
+                positions[key], start, min(stop, self.store.record.replications), failed=False
+            )
+        ]
+        pieces = [piece for batch in self.driver.results(Plan.of(self._cells, stretches)) for piece in batch]
+        settle_unfound(self.changes, self.driver.sightings)
+        self.sweep.check_consent(self.changes, self.store.record, self.store.files.name)
+        for piece in pieces:
+            self._compare(piece)
+
+    def _run(self, plan: Plan, budget: float = math.inf, seconds: float = math.inf) -> None:
+        """`budget` is the workers' time, and `seconds` the clock's, from the first result."""
+        deadline = math.inf
+        for pieces in self.driver.results(plan, budget):
+            for piece in pieces:
+                self._compare(piece)
+                deadline = min(deadline, time.monotonic() + seconds)
+            if time.monotonic() > deadline:
+                plan.abandon()
+
+    def _sample(self) -> list[Stretch]:
+        positions = spread(self.store.record.rectangle, self.done > 0, _ROUTINE[0]).tolist()
+        done = [find(self.store, position, Status.DONE) for position in positions]
+        stretches: list[Stretch] = []
+        for share in np.linspace(1, 0, _ROUTINE[0] // max(len(positions), 1)):
+            picks = (int(rows[int(share * (rows.size - 1))]) for rows in done)
+            stretches += [(position, row, row + 1) for position, row in zip(positions, picks, strict=True)]
+        return list(dict.fromkeys(stretches))
+
+    def _everything(self) -> Iterator[Stretch]:
+        """In rounds over the shuffled cells, so that whatever part there is time for comes from all over the grid."""
+        left, block = self.done.copy(), self.sweep.job.block
+        order = np.random.default_rng(0).permutation(np.flatnonzero(left))
+        start, total = 0, self.store.record.replications
+        while start < total:
+            stop = min(start + max(min(3 * start, _LONGEST_ROUND) // block, 1) * block, total)
+            for position in order[left[order] > 0].tolist():
+                for low, high in self.store.stretches(position, start, stop, failed=False):
+                    left[position] -= high - low
+                    yield position, low, high
+            start = stop
+
+    def _compare(self, fresh: Piece) -> None:
+        if failures := fresh.failures():
+            raise self._refusal(fresh.position, min(failures), f"it now fails with {fresh.notes[min(failures)].error}")
+        stored = self.store.piece(fresh.position, fresh.start, fresh.stop)
+        before = self._at_common_values(stored, self.store.record.shared)
+        after = self._at_common_values(fresh, self.sweep.record.shared)
+        if found := first_mismatch(before, after, self.sweep.loaded.study.unrepeatable):
+            problem = f"'{found.name}' is {found.before} in the store, and {found.after} now"
+            raise self._refusal(fresh.position, found.replication, problem)
+        self.count += fresh.stop - fresh.start
+        if all(_names(fresh) != _names(example) for example in self.examples):
+            self.examples.append(fresh)
+        if self.store.is_full:
+            self.store.forget()
+
+    def _at_common_values(self, piece: Piece, shared: Shared) -> Piece:
+        outputs = select_shared(piece.outputs, shared, self._common, 1)
+        return replace(piece, outputs=outputs, per_cell=select_shared(piece.per_cell, shared, self._common, 0))
+
+    def _reason(self) -> str:
+        changes = self.changes
+        changed = [*map(shown, changes.files), *changes.libraries, *(["the study's code"] if changes.code else [])]
+        if not changed:
+            return "since it does not record the study's files and libraries"
+        return f"after a change to {', '.join(changed[:5])}{', …' if len(changed) > 5 else ''}"
+
+    def _refusal(self, position: int, replication: int, problem: str) -> InputError:
+        changes = self.changes
+        if changes.need_consent or changes.libraries:
+            cause = f"This is {self._reason()}."
+        elif changes.unfound:
+            cause = f"The study used {shown(next(iter(changes.unfound)))}, which is no longer where it was."
+        else:
+            cause = "Something that the study reads has changed, or it draws from something other than rng."
+        return InputError(
+            f"Replication {replication} at {self.store.record.rectangle.describe(position)} of {self.store.files.name} "
+            f"does not replay: {problem}.\n{cause} Results would be mixed, so nothing was changed. Undo that, or "
+            "choose a new store with --store. An output such as a timing can be declared with "
+            "@mc.study(unrepeatable=…)."
+        )
 
 
-def select_shared(outputs: Outputs, have: Shared, want: Shared, lead: int) -> Outputs:
-    """Keep the values in `want`, in its order, along each shared dimension."""
-    selected = {}
-    for name, (dims, values) in outputs.items():
-        for axis, dim in enumerate(dims, lead):
-            if dim in have and dim in want and have[dim] != want[dim]:
-                place = {value: i for i, value in enumerate(have[dim])}
-                values = values.take([place[value] for value in want[dim]], axis)
-        selected[name] = (dims, values)
-    return selected
-
-
-def _mismatch(sweep: Sweep, store: Reader, fresh: Piece) -> str | None:
-    if fresh.failures():
-        return f"it now fails with {fresh.notes[fresh.start].error}"
-    stored, old, new = (store.piece(fresh.position, fresh.start, fresh.stop), store.record.shared, sweep.record.shared)
-    common = {dim: tuple(np.intersect1d(values, new[dim]).tolist()) for dim, values in old.items() if dim in new}
-    for lead, before, after in ((1, stored.outputs, fresh.outputs), (0, stored.per_cell, fresh.per_cell)):
-        after = select_shared(after, new, common, lead)
-        for name, (_, values) in select_shared(before, old, common, lead).items():
-            was = values.ravel()
-            now = after[name][1].ravel() if name in after else np.full(was.shape, np.nan)
-            if name in sweep.loaded.study.unrepeatable:
-                continue
-            if was.shape != now.shape:
-                return f"'{name}' has another shape"
-            # A cell's own values are NaN while a repair is under way.
-            if differs(was, now) or (lead and (np.isnan(was) != np.isnan(now)).any()):
-                first = np.argmin(np.isclose(was, now, rtol=1e-9, atol=0, equal_nan=True))
-                return f"'{name}' is {was[first]} in the store, and {now[first]} now"
-    return None
+def _names(piece: Piece) -> set[str]:
+    return {*piece.outputs, *piece.per_cell}

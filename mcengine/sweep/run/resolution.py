@@ -1,19 +1,18 @@
 """From an experiment and a store's location to a checked sweep. Nothing is written or run here."""
 
-import os
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
 from mcengine.errors import InputError
+from mcengine.sweep.code.input_files import Project, discreet_way
 from mcengine.sweep.code.loading import LoadedStudy, load_study
-from mcengine.sweep.notes import private_names
 from mcengine.sweep.run import growth
+from mcengine.sweep.run.inputs import Changes, changes_since, project_of
 from mcengine.sweep.run.options import Options
 from mcengine.sweep.spec.cells import Cells
 from mcengine.sweep.spec.experiment import Experiment
-from mcengine.sweep.store.files import Files, LocalFiles
+from mcengine.sweep.store.files import Files, LocalFiles, files_at
 from mcengine.sweep.store.layout import Layout
 from mcengine.sweep.store.outputs import check_names
 from mcengine.sweep.store.record import Record, Request, StudyRecord
@@ -46,7 +45,21 @@ class Sweep:
             isolated,
             options.time_limit,
             options.fail_fast,
+            is_watched=bool(self.loaded.code) or not study.releases_gil,
+            named_files=tuple(map(str, (*self.project.named, *self.project.declared))),
         )
+
+    @cached_property
+    def project(self) -> Project:
+        return project_of(self.loaded, self.record.grid)
+
+    @cached_property
+    def changes(self) -> Changes:
+        return changes_since(self.stored.record if self.stored else None, self.loaded, self.project)
+
+    def check_consent(self, changes: Changes, old: Record, store: str) -> None:
+        if changes.need_consent and not self.options.accept_code_change:
+            raise growth.change_refusal(changes, old.study.code, self.loaded.code, store)
 
     @property
     def has_new_code(self) -> bool:
@@ -63,7 +76,9 @@ class Sweep:
 
 def resolve(experiment: Experiment, files: Files, options: Options) -> Sweep:
     stored = Layout.find(files)
-    loaded = load_study(experiment.study, experiment.file.parent if experiment.file else Path())
+    earlier = stored or (Layout.find(files_at(options.reuse[0])) if options.reuse else None)
+    folder = experiment.file.parent if experiment.file else Path()
+    loaded = load_study(experiment.study, folder, earlier.record.inputs.paths if earlier else None)
     cells = Cells(loaded.study, experiment.grid, experiment.seed, experiment.same_data)
     cells.rectangle.check_size(experiment.replications)
     for name in set(experiment.same_data) & set(loaded.study.shared):
@@ -89,7 +104,10 @@ def resolve(experiment: Experiment, files: Files, options: Options) -> Sweep:
 def resolve_stored(files: Files, options: Options, study: object = None) -> Sweep:
     """The sweep that a store records. `study` stands in for one that cannot be found by its name."""
     stored = Layout.read(files)
-    loaded = _find_study(stored.record.study, files) if study is None else load_study(study, Path())
+    if study is None:
+        loaded = _find_study(stored.record, files)
+    else:
+        loaded = load_study(study, Path(), stored.record.inputs.paths)
     described = _describe(loaded, files)
     if study is not None:
         described = replace(described, name=stored.record.study.name, folder=stored.record.study.folder)
@@ -102,26 +120,19 @@ def resolve_stored(files: Files, options: Options, study: object = None) -> Swee
 
 
 def _with_code_checked(sweep: Sweep) -> Sweep:
-    if sweep.stored is None or not sweep.has_new_code:
+    if sweep.stored is None:
         return sweep
-    old, record = sweep.stored.record, sweep.record
-    if all(variable.per_cell for variable in old.variables.values()):
+    if all(variable.per_cell for variable in sweep.stored.record.variables.values()):
         # No replication has ever succeeded, so there is nothing to mix with.
-        return replace(sweep, options=sweep.options.model_copy(update={"retry_failed": True}))
-    if not sweep.options.accept_code_change:
-        raise growth.code_change(old.study, record.study, sweep.files.name)
-    change = {"date": f"{datetime.now(UTC):%Y-%m-%d}", "changed": growth.changed_code(old.study, record.study)}
-    return replace(sweep, record=replace(record, accepted_changes=[*record.accepted_changes, change]))
+        if sweep.changes.need_consent:
+            return replace(sweep, options=sweep.options.model_copy(update={"retry_failed": True}))
+    elif not sweep.options.accept_code_change:
+        sweep.check_consent(sweep.changes, sweep.stored.record, sweep.files.name)
+    return sweep
 
 
 def _describe(loaded: LoadedStudy, files: Files) -> StudyRecord:
-    study, folder = loaded.study, None
-    if loaded.folder is not None:
-        base = _base(files)
-        way = Path(os.path.relpath(loaded.folder, base))
-        is_absolute_in_effect = os.path.commonpath([loaded.folder, base]) == loaded.folder.anchor
-        if not (is_absolute_in_effect or set(way.parts) & set(private_names())):
-            folder = way.as_posix()
+    study, folder = loaded.study, discreet_way(loaded.folder, _base(files)) if loaded.folder else None
     return StudyRecord(loaded.name, study.version, study.block, list(study.shared), folder, loaded.code)
 
 
@@ -129,7 +140,8 @@ def _base(files: Files) -> Path:
     return files.path if isinstance(files, LocalFiles) else Path.cwd()
 
 
-def _find_study(recorded: StudyRecord, files: Files) -> LoadedStudy:
+def _find_study(record: Record, files: Files) -> LoadedStudy:
+    recorded = record.study
     source, _, name = recorded.name.rpartition(":")
     places = [(_base(files) / recorded.folder).resolve(), Path()] if recorded.folder else [Path()]
     is_file = source.endswith(".py")
@@ -140,4 +152,4 @@ def _find_study(recorded: StudyRecord, files: Files) -> LoadedStudy:
             f"The study of {files.name} is {recorded.name}, which cannot be found from here. Run its "
             "script or experiment file again, or pass the function as study=."
         )
-    return load_study(recorded.name, folder)
+    return load_study(recorded.name, folder, record.inputs.paths)

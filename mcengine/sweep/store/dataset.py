@@ -33,7 +33,8 @@ def open_dataset(files: Files, sort: bool = True) -> xr.Dataset:
     variables = {source.array.name: _lazy(source) for source in sources}
     ds = xr.Dataset(variables, coordinates, layout.attributes())
     numeric = (name for name in record.grid.axes if ds[name].dtype.kind in "if")
-    unsorted = [name for name in numeric if not ds.indexes[name].is_monotonic_increasing]
+    # Labels that differ between replications are stored as they arrived, which is a matter of chance.
+    unsorted = [name for name in (*numeric, *record.unordered) if not ds.indexes[name].is_monotonic_increasing]
     return ds.sortby(unsorted) if sort and unsorted else ds
 
 

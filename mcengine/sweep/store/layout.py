@@ -56,7 +56,7 @@ class Layout:
                     f"{files.name} has store format {attributes['mcengine_format']}, and this mcengine reads "
                     f"up to format {FORMAT}. Upgrade mcengine."
                 )
-            record = Record.from_json(attributes["experiment"])
+            record = Record.from_attributes(attributes)
             found = group["consolidated_metadata"]["metadata"]
             names = ["status", "replication", *record.variables, *record.coordinates()]
             arrays = {name: Array.from_metadata(name, found[name]) for name in names}
@@ -85,8 +85,16 @@ class Layout:
             kept = before if before and before.dims == array.dims else array
             described = kept.attributes | dict(attributes.get(array.name, {}))
             laid[array.name] = replace(array, chunks=kept.chunks, attributes=described)
-        versions = old.versions if old else []
-        return cls(record, laid, versions if library_versions() in versions else [*versions, library_versions()])
+        return cls(record, laid, old.versions if old else []).noting(record)
+
+    def noting(self, record: Record) -> Self:
+        """With a record that has the same arrays, and with the libraries that are about to write."""
+        now = library_versions() | record.inputs.libraries
+        if any(now.items() <= known.items() for known in self.versions):
+            return replace(self, record=record)
+        # A study's libraries come to light as it runs, so a set may only have been completed.
+        others = [known for known in self.versions if not known.items() <= now.items()]
+        return replace(self, record=record, versions=[*others, now])
 
     @property
     def notes(self) -> Array:
@@ -95,7 +103,7 @@ class Layout:
 
     def attributes(self) -> dict[str, Any]:
         """Text, so that they also fit into NetCDF."""
-        return {"mcengine_format": FORMAT, "experiment": self.record.to_json(), "versions": json.dumps(self.versions)}
+        return {"mcengine_format": FORMAT, **self.record.attributes(), "versions": json.dumps(self.versions)}
 
     def coordinate_chunks(self, old: Self | None = None) -> list[tuple[Array, Key]]:
         """The chunks of the coordinates, less the replication numbers that `old` already has."""
@@ -144,8 +152,9 @@ class Layout:
 
 def _variable(record: Record, name: str, variable: Variable) -> Array:
     own = record.own_shape(variable)
-    # A shared axis may grow, and a chunk of one value along it would then multiply the files.
-    room = tuple(max(n, 4) if dim in record.shared else n for dim, n in zip(variable.dims, own, strict=True))
+    # A shared axis or a set of labels may grow, and a chunk of one value along it would then multiply the files.
+    least = dict.fromkeys(record.shared, 4) | dict.fromkeys(record.labels, 8)
+    room = tuple(max(n, least.get(dim, 1)) for dim, n in zip(variable.dims, own, strict=True))
     entries = CHUNK_BYTES // 8 // math.prod(room)
     dims, shape = tuple(record.rectangle.axes), record.rectangle.shape
     if variable.per_cell:

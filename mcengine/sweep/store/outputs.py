@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
+from mcengine.errors import OutputError
+from mcengine.sweep.labels import Labels, lacks_labels, union
 from mcengine.sweep.spec.grid import STORE_NAMES
 from mcengine.sweep.spec.values import Value
 from mcengine.sweep.store.record import Record, Variable
-from mcengine.sweep.study import OutputError
 from mcengine.sweep.work.batch import Piece
 from mcengine.validation import Floats
 
@@ -20,7 +22,7 @@ _NAME = re.compile(r"(?!__|zarr\.json$)\w[^/\\\x00-\x1f]{0,99}")
 
 
 def with_outputs(record: Record, piece: Piece, labels: Mapping[str, Sequence[Value]]) -> Record:
-    """`record` itself, unless the piece has variables that it lacks."""
+    """`record` itself, unless the piece has variables or labels that it lacks. `labels` are the study's own."""
     for per_cell, outputs in ((False, piece.outputs), (True, piece.per_cell)):
         for name, (dims, values) in outputs.items():
             shape = values.shape if per_cell else values.shape[1:]
@@ -29,7 +31,21 @@ def with_outputs(record: Record, piece: Piece, labels: Mapping[str, Sequence[Val
             known = record.variables[name]
             if known.per_cell != per_cell:
                 raise OutputError(f"'{name}' is both an output and a per-cell value. Rename one of them.")
-            if (dims or known.dims) and (tuple(known.dims), shape) != (dims, record.own_shape(known)):
+            if not (dims or known.dims):
+                continue
+            brought = piece.labels.get(name, {})
+            if any(dim in labels and tuple(labels[dim]) != brought[dim] for dim in brought):
+                raise OutputError(f"The output '{name}' has other labels in the store than the study declares.")
+            for dim in set(dims) & set(known.dims):
+                if dim in brought:
+                    record = _with_labels(record, name, dim, brought[dim], name in piece.unordered)
+                elif dim in record.unordered and not np.isnan(values).all():
+                    raise lacks_labels(name)
+            placed = tuple(
+                record.sizes.get(dim, n) if dim in brought or dim in record.unordered else n
+                for dim, n in zip(dims, shape, strict=True)
+            )
+            if (tuple(known.dims), placed) != (dims, record.own_shape(known)):
                 raise OutputError(
                     f"The output '{name}' has shape {shape} at {record.rectangle.describe(piece.position)}, "
                     f"but {record.own_shape(known)} along {tuple(known.dims)} elsewhere. Give it one "
@@ -38,11 +54,26 @@ def with_outputs(record: Record, piece: Piece, labels: Mapping[str, Sequence[Val
     return record
 
 
-def differs(stored: Floats, fresh: Floats) -> bool:
-    """Whether any stored value, NaN aside, fails to come out again. Processors agree only to rounding."""
-    known = ~np.isnan(stored)
-    scale = np.abs(stored[np.isfinite(stored)]).max(initial=0)
-    return not np.allclose(fresh[known], stored[known], rtol=1e-9, atol=1e-12 * scale)
+def _with_labels(record: Record, name: str, dim: str, brought: Labels, varies: bool) -> Record:
+    """New labels go to the end. A dimension that had none takes these in their order."""
+    known = tuple(record.labels.get(dim, ()))
+    if not known and len(brought) != record.sizes[dim]:
+        raise lacks_labels(name)
+    is_unordered = varies or (known and known != brought)
+    if is_unordered and dim not in record.unordered:
+        record = replace(record, unordered=[*record.unordered, dim])
+    if known == brought or len(every := union(name, [known, brought])) == len(known):
+        return record
+    return replace(record, labels=record.labels | {dim: list(every)}, sizes=record.sizes | {dim: len(every)})
+
+
+def differing(stored: Floats, fresh: Floats) -> NDArray[np.bool_]:
+    """Which values do not come out again, for replications along the first axis. Processors agree only to rounding."""
+    if np.array_equal(stored, fresh):
+        return np.zeros(stored.shape, bool)
+    sizes = np.where(np.isfinite(stored), np.abs(stored), 0)
+    scale = sizes.max(axis=tuple(range(1, stored.ndim)), keepdims=True, initial=0)
+    return ~np.isclose(fresh, stored, rtol=1e-9, atol=1e-12 * scale, equal_nan=True)
 
 
 def check_names(record: Record) -> None:

@@ -54,10 +54,10 @@ class Reader:
                 counts[:, positions] += [(tile == status.value).sum(axis=1, dtype=np.int32) for status in Status]
         return counts
 
-    def stretches(self, position: int, start: int, stop: int) -> Iterator[tuple[int, int]]:
-        """The runs of one cell's finished replications between `start` and `stop`."""
+    def stretches(self, position: int, start: int, stop: int, failed: bool = True) -> Iterator[tuple[int, int]]:
+        """The runs of one cell's finished replications between `start` and `stop`, with or without the failed."""
         status = self.status.read(self.record.rectangle.index(position), start, stop)
-        is_finished = (status == Status.DONE.value) | (status == Status.FAILED.value)
+        is_finished = (status == Status.DONE.value) | (failed & (status == Status.FAILED.value))
         return ((start + low, start + high) for _, low, high in runs(is_finished[None]))
 
     def piece(self, position: int, start: int, stop: int) -> Piece:
@@ -69,6 +69,9 @@ class Reader:
                 piece.per_cell[name] = (tuple(variable.dims), cached.cell(index).copy())
             else:
                 piece.outputs[name] = (tuple(variable.dims), cached.read(index, start, stop))
+            if labelled := {dim: self._labels[dim] for dim in variable.dims if dim in self._labels}:
+                piece.labels[name] = labelled
+                piece.unordered |= {name} if labelled.keys() & set(self.record.unordered) else set()
         if len(table := self.note_table.notes) > 1:
             numbers = self.notes.read(index, start, stop)
             piece.notes = {start + int(row): table[numbers[row]] for row in np.flatnonzero(numbers)}
@@ -103,6 +106,7 @@ class Reader:
 
     def _adopt(self, layout: Layout) -> None:
         self.layout, self.record = layout, layout.record
+        self._labels = {dim: tuple(labels) for dim, labels in self.record.labels.items()}
         lead = len(self.record.rectangle.axes) + 1
         self.status = CachedArray(self.files, layout.arrays["status"], lead)
         self.notes = CachedArray(self.files, layout.notes, lead)
@@ -120,11 +124,12 @@ class Reader:
 class Follower(Reader):
     """For copying from a store that a run may be writing. No value is older than the status that calls it finished."""
 
-    def stretches(self, position: int, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    def stretches(self, position: int, start: int, stop: int, failed: bool = True) -> Iterator[tuple[int, int]]:
         known = self.status.nbytes
-        found = super().stretches(position, start, stop)
+        found = super().stretches(position, start, stop, failed)
         if self.status.nbytes > known:
-            if Layout.read(self.files).record.variables.keys() != self.variables.keys():
+            now = Layout.read(self.files).record
+            if (now.variables, now.sizes) != (self.record.variables, self.record.sizes):
                 raise InputError(f"{self.files.name} gained an output while it was read. Run the same command again.")
             for cached in (*self.variables.values(), self.notes):
                 cached.forget()

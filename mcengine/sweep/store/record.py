@@ -3,7 +3,7 @@
 import functools
 import json
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -46,6 +46,45 @@ class Variable:
 
 
 @dataclass(frozen=True)
+class InputFile:
+    digest: str
+    place: str
+    """A digest of its absolute path."""
+    is_listing: bool = False
+    stamp: list[int] | None = None
+    """A large file's size and times, which spare it another hashing."""
+    witness: list[Any] | None = None
+    """The key of a cell, and the start and stop of replications that used it."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a user's study depends on besides its code."""
+
+    files: dict[str, InputFile] = field(default_factory=dict)
+    written: list[str] = field(default_factory=list)
+    """Files that it writes, which are no inputs even if it reads them."""
+    libraries: dict[str, str] = field(default_factory=dict)
+    paths: dict[str, str] = field(default_factory=dict)
+    """How its code's absolute paths were described, so that they still are after a move."""
+
+    def including(self, other: "Inputs") -> Self:
+        """With those of a store whose results are taken over."""
+        written = list(dict.fromkeys(self.written + other.written))
+        return replace(
+            self, files=other.files | self.files, written=written, libraries=other.libraries | self.libraries
+        )
+
+    @classmethod
+    def parse(cls, fields: dict[str, Any]) -> Self:
+        fields["files"] = {name: InputFile(**entry) for name, entry in fields.get("files", {}).items()}
+        return cls(**fields)
+
+
+_OWN_ATTRIBUTES: dict[str, Any] = {"inputs": Inputs(), "unordered": [], "capped": None}
+
+
+@dataclass(frozen=True)
 class Record:
     study: StudyRecord
     seed: int
@@ -57,18 +96,32 @@ class Record:
     """The lengths of the outputs' dimensions that are not axes."""
     labels: dict[str, list[Value]] = field(default_factory=dict)
     accepted_changes: list[dict[str, Any]] = field(default_factory=list)
+    inputs: Inputs = field(default_factory=Inputs)
+    unordered: list[str] = field(default_factory=list)
+    """The outputs' dimensions whose labels have differed between replications."""
+    capped: list[list[int]] | None = None
+    """The index of each cell that reached its cap before its precision. None until that is known."""
 
     @classmethod
-    def from_json(cls, text: str) -> Self:
-        fields = json.loads(text)
+    def from_attributes(cls, attributes: dict[str, Any]) -> Self:
+        fields = json.loads(attributes["experiment"])
+        fields |= {name: json.loads(attributes[name]) for name in _OWN_ATTRIBUTES if name in attributes}
         fields["study"], fields["grid"] = StudyRecord(**fields["study"]), Grid.parse(fields["grid"])
         fields["requests"] = [Request(**request) for request in fields["requests"]]
         fields["variables"] = {name: Variable(**entry) for name, entry in fields["variables"].items()}
+        fields["inputs"] = Inputs.parse(fields.get("inputs", {}))
         return cls(**fields)
 
-    def to_json(self) -> str:
-        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return json.dumps(fields | {"grid": self.grid.to_table()}, default=vars, ensure_ascii=False)
+    def attributes(self) -> dict[str, str]:
+        """As JSON text. The optional fields have attributes of their own, which are left out when empty."""
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__} | {"grid": self.grid.to_table()}
+        own = {name: value for name, empty in _OWN_ATTRIBUTES.items() if (value := fields.pop(name)) != empty}
+        parts = {"experiment": fields} | own
+        return {name: json.dumps(part, default=vars, ensure_ascii=False) for name, part in parts.items()}
+
+    @property
+    def has_precision(self) -> bool:
+        return any(request.precision for request in self.requests)
 
     @functools.cached_property
     def rectangle(self) -> Rectangle:

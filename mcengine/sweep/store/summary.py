@@ -9,6 +9,9 @@ from mcengine.statuses import Status
 from mcengine.sweep.notes import Note
 from mcengine.sweep.spec.values import Value
 from mcengine.sweep.store.reader import Reader
+from mcengine.sweep.store.record import Record
+
+_NAMED_CELLS = 5
 
 
 @dataclass
@@ -32,13 +35,32 @@ class Summary:
     failed: int
     pending: int
     not_wanted: int
+    capped: list[dict[str, Value]]
+    """The cells that reached their cap before the precision that was asked for."""
 
 
 def summary(store: Reader) -> Summary:
     record, totals = store.record, store.counts().sum(axis=1).tolist()
     sizes = {name: len(values) for name, values in record.grid.axes.items()} | {"replication": record.replications}
-    return Summary(
-        record.study.name, sizes, list(record.variables), **{status.name.lower(): totals[status] for status in Status}
+    counts = {status.name.lower(): totals[status] for status in Status}
+    return Summary(record.study.name, sizes, list(record.variables), **counts, capped=capped_cells(record))
+
+
+def capped_cells(record: Record) -> list[dict[str, Value]]:
+    axes = record.rectangle.axes
+    return [{name: axes[name][i] for name, i in zip(axes, index, strict=True)} for index in record.capped or ()]
+
+
+def cap_notice(record: Record) -> str:
+    """A line on the cells that `precision` did not stop in time, or nothing."""
+    if not (cells := capped_cells(record)):
+        return ""
+    places = [", ".join(f"{name}={value}" for name, value in cell.items()) for cell in cells[:_NAMED_CELLS]]
+    named = "; ".join([*places, "…"] if len(cells) > _NAMED_CELLS else places)
+    subject = f"{len(cells):,} cells" if len(cells) > 1 else "1 cell"
+    return (
+        f"{subject} reached the cap on replications before the precision that was asked for"
+        f"{f' ({named})' if named else ''}. Raise replications to go on."
     )
 
 

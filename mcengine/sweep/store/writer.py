@@ -3,20 +3,21 @@
 import contextlib
 import uuid
 from collections.abc import Iterator
-from typing import Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mcengine.errors import SweepError
+from mcengine.errors import OutputError, SweepError
 from mcengine.statuses import Status
 from mcengine.sweep.store.arrays import extent
 from mcengine.sweep.store.files import IDENTITY, Files
 from mcengine.sweep.store.layout import Layout
-from mcengine.sweep.store.outputs import differs, with_outputs
+from mcengine.sweep.store.outputs import differing, with_outputs
 from mcengine.sweep.store.reader import Reader
 from mcengine.sweep.store.record import Record
-from mcengine.sweep.study import OutputError, Study
+from mcengine.sweep.study import Study
 from mcengine.sweep.work.batch import Piece
 from mcengine.validation import Floats, Ints
 
@@ -28,7 +29,7 @@ class Writer(Reader):
         super().__init__(files, layout)
         self._study = study
         self.has_saved_results = False
-        self._has_results = False
+        self._has_results = self._has_news = False
 
     @classmethod
     def create(cls, files: Files, record: Record, study: Study) -> Self:
@@ -60,6 +61,21 @@ class Writer(Reader):
         with self._writing():
             self._adopt(Layout.of(self.record, self._study.attributes, self.layout))
             self.layout.commit(self.files)
+            self._has_news = False
+
+    def note(self, **fields: Any) -> None:
+        """Change fields of the record that no array depends on. They are saved before any later result is."""
+        if any((old := getattr(self.record, name)) is not value and old != value for name, value in fields.items()):
+            self.layout = self.layout.noting(replace(self.record, **fields))
+            self.record, self._has_news = self.layout.record, True
+
+    def withdraw(self, position: int, start: int, stop: int) -> None:
+        """Drop what is not yet saved, and make these replications pending again."""
+        self._adopt(Layout.read(self.files))
+        self._has_news = False
+        for view, _ in self.status.rows(self.record.rectangle.index(position), start, stop, writing=True):
+            view[view == Status.DONE.value] = Status.PENDING
+        self.flush()
 
     def relabel(self, old: Status, new: Status, start: Ints | None = None) -> None:
         """Change one status to another: everywhere, or from a replication of each cell onwards."""
@@ -77,6 +93,8 @@ class Writer(Reader):
         record = with_outputs(self.record, piece, self._study.labels)
         if record is not self.record:
             self._add_variables(record)
+        if piece.labels:
+            piece = piece.along(record.labels, piece.labels)
         index, start, stop = record.rectangle.index(piece.position), piece.start, piece.stop
         failed = np.array(piece.failures(), np.intp) - start if piece.notes else None
         statuses = list(self.status.rows(index, start, stop, writing=True))  # first, as each new chunk consults it
@@ -85,7 +103,7 @@ class Writer(Reader):
             if record.variables[name].per_cell:
                 view = cached.cell(index, writing=True)
                 if name in piece.per_cell:
-                    self._fill(view, piece.per_cell[name][1], name, piece)
+                    self._fill(view[None], piece.per_cell[name][1][None], name, piece)
                 continue
             for view, part in cached.rows(index, start, stop, writing=True):
                 if name in piece.outputs:
@@ -103,9 +121,12 @@ class Writer(Reader):
             self.flush()
 
     def flush(self) -> None:
-        if not any(cached.is_dirty for cached in self._caches()):
+        if not (self._has_news or any(cached.is_dirty for cached in self._caches())):
             return
         with self._writing():
+            if self._has_news:
+                self.layout.commit(self.files)
+                self._has_news = False
             self.note_table.flush()
             for cached in self._caches():  # `status` is the last
                 cached.flush()
@@ -124,11 +145,13 @@ class Writer(Reader):
 
     def _fill(self, view: Floats, values: Floats, name: str, piece: Piece) -> None:
         """Write where there is no value yet. Values that are there must have come out the same."""
+        if values.shape != view.shape:  # all NaN, from a replication that has none of the labels
+            return
         empty = np.isnan(view)
         if empty.all():
             view[...] = values
             return
-        if name not in self._study.unrepeatable and differs(np.where(np.isnan(values), np.nan, view), values):
+        if name not in self._study.unrepeatable and (differing(view, values) & ~empty & ~np.isnan(values)).any():
             raise OutputError(
                 f"Rerunning the same draws at {self.record.rectangle.describe(piece.position)} changed "
                 f"'{name}'. The stored values are kept. The study's draws must depend on rng alone, and not "
@@ -147,14 +170,17 @@ class Writer(Reader):
                 view[:] = numbers[part]
 
     def _add_variables(self, record: Record) -> None:
+        """Make room for new outputs, and for new labels of the old ones."""
         self.flush()
         with self._writing():
             old, layout = self.layout, Layout.of(record, self._study.attributes, self.layout)
-            for array in (layout.arrays[name] for name in record.variables if name not in old.arrays):
-                for key in array.chunk_keys() if self._any_done() else ():
-                    if self.covers(array, key, Status.DONE):
+            grown = {name for name, array in layout.arrays.items() if array != old.arrays.get(name)}
+            for name in grown & record.variables.keys() if self._any_done() else ():
+                array, had = layout.arrays[name], set(old.arrays[name].chunk_keys() if name in old.arrays else ())
+                for key in array.chunk_keys():
+                    if key not in had and self.covers(array, key, Status.DONE):
                         array.write_chunk(self.files, key, array.blank(array.chunks))
-            chunks = [chunk for chunk in layout.coordinate_chunks(old) if chunk[0].name not in old.arrays]
+            chunks = [chunk for chunk in layout.coordinate_chunks(old) if chunk[0].name in grown]
             layout.write_coordinates(self.files, chunks)
             layout.commit(self.files)
             self._adopt(layout)

@@ -1,16 +1,20 @@
 """What goes to workers, and what comes back."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from mcengine.sweep.code.input_files import Sighting
 from mcengine.sweep.code.shipping import Parcel
+from mcengine.sweep.labels import Labels, placed
 from mcengine.sweep.notes import Note
 from mcengine.sweep.spec.cells import Point
+from mcengine.sweep.spec.values import Value
 from mcengine.sweep.study import Outputs, Shared
+from mcengine.sweep.work.traces import Trace
 
 _MOST_JOINED = 300
 
@@ -28,6 +32,10 @@ class Job:
     """Whether replications run in a child process."""
     time_limit: float | None = None
     fail_fast: bool = False
+    is_watched: bool = False
+    """Whether the study may draw and read behind the engine's back, as a user's may."""
+    named_files: tuple[str, ...] = ()
+    """Files that the study's code or the grid names. It may read them where no hook can see."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -38,9 +46,14 @@ class Span(NamedTuple):
     start: int
     stop: int
     point: Point
+    is_traced: bool = False
+    """Whether to report how each replication drew its random numbers."""
+    is_replay: bool = False
+    """Whether the results are only to be compared with earlier ones."""
 
     def part(self, start: int, stop: int) -> "Span":
-        return Span(self.position, max(start, self.start), min(stop, self.stop), self.point)
+        start, stop = max(start, self.start), min(stop, self.stop)
+        return Span(self.position, start, stop, self.point, self.is_traced, self.is_replay)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +76,13 @@ class Piece:
     outputs: Outputs = field(default_factory=dict)
     per_cell: Outputs = field(default_factory=dict)
     notes: dict[int, Note] = field(default_factory=dict)
+    labels: dict[str, dict[str, Labels]] = field(default_factory=dict)
+    """For each output that brought labels, those along each of its dimensions."""
+    unordered: frozenset[str] = frozenset()
+    """The outputs whose labels differed between these replications."""
+    traces: dict[int, Trace] = field(default_factory=dict)
+    is_replay: bool = False
+    seconds: float = 0.0
 
     def failures(self) -> list[int]:
         return [replication for replication, note in self.notes.items() if note.error]
@@ -72,14 +92,35 @@ class Piece:
         ours, theirs = ({k: (dims, v.shape[1:]) for k, (dims, v) in one.outputs.items()} for one in (self, following))
         if (self.position, self.stop, ours) != (following.position, following.start, theirs):
             return None
+        if (self.labels, self.unordered, self.is_replay) != (
+            following.labels,
+            following.unordered,
+            following.is_replay,
+        ):
+            return None
         outputs = {k: (dims, np.concatenate([v, following.outputs[k][1]])) for k, (dims, v) in self.outputs.items()}
         per_cell, notes = self.per_cell | following.per_cell, self.notes | following.notes
-        return Piece(self.position, self.start, following.stop, outputs, per_cell, notes)
+        traces, seconds = self.traces | following.traces, self.seconds + following.seconds
+        return replace(
+            self, stop=following.stop, outputs=outputs, per_cell=per_cell, notes=notes, traces=traces, seconds=seconds
+        )
 
-    def before(self, stop: int) -> "Piece":
-        outputs = {name: (dims, values[: stop - self.start]) for name, (dims, values) in self.outputs.items()}
-        notes = {replication: note for replication, note in self.notes.items() if replication < stop}
-        return replace(self, stop=stop, outputs=outputs, notes=notes)
+    def part(self, start: int, stop: int) -> "Piece":
+        rows = slice(start - self.start, stop - self.start)
+        outputs = {name: (dims, values[rows]) for name, (dims, values) in self.outputs.items()}
+        notes = {replication: note for replication, note in self.notes.items() if start <= replication < stop}
+        return replace(self, start=start, stop=stop, outputs=outputs, notes=notes)
+
+    def along(self, labels: Mapping[str, Sequence[Value]], names: Iterable[str]) -> "Piece":
+        """With the outputs `names` placed along these labels of each dimension, which hold all of their own."""
+        piece = replace(self, outputs=dict(self.outputs), per_cell=dict(self.per_cell), labels=dict(self.labels))
+        for name in names:
+            own = piece.labels.pop(name)
+            outputs = piece.outputs if name in piece.outputs else piece.per_cell
+            dims, values = outputs[name]
+            want = [tuple(labels[dim]) if dim in labels else None for dim in dims]
+            outputs[name] = dims, placed(values, [own.get(dim) for dim in dims], want)
+        return piece
 
 
 @dataclass
@@ -88,6 +129,10 @@ class Outcome:
     unfinished: list[Span] = field(default_factory=list)
     seconds: float = 0.0
     """The time that the replications took, without set-up."""
+    sightings: list[Sighting] = field(default_factory=list)
+    """Files that this worker has seen the study use for the first time, or seen change."""
+    libraries: set[str] = field(default_factory=set)
+    """Installed packages that the study has newly imported on this worker."""
 
     def add(self, piece: Piece) -> None:
         """The driver pays for each piece, so a short one is joined to the next."""
@@ -99,4 +144,5 @@ class Outcome:
 
 
 def failed_piece(span: Span, note: Note) -> Piece:
-    return Piece(span.position, span.start, span.stop, notes=dict.fromkeys(range(span.start, span.stop), note))
+    notes = dict.fromkeys(range(span.start, span.stop), note)
+    return Piece(span.position, span.start, span.stop, notes=notes, is_replay=span.is_replay)

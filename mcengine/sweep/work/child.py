@@ -10,6 +10,7 @@ from mcengine.errors import InputError, SweepError
 from mcengine.sweep.notes import describe
 from mcengine.sweep.work.batch import Job
 from mcengine.sweep.work.runner import Runner
+from mcengine.sweep.work.watched import WatchedRunner
 
 PULSE_BYTES = 24
 
@@ -20,7 +21,7 @@ def serve(requests: Connection, replies: Connection, pulse: memoryview) -> None:
     while True:
         batch = requests.recv()
         try:
-            runner = runner or Runner(job, job.parcel.open(), pulse)
+            runner = runner or (WatchedRunner(job, pulse) if job.is_watched else Runner(job, job.parcel.open(), pulse))
             replies.send(runner.run(batch))
         except InputError as error:
             replies.send(error)

@@ -13,6 +13,7 @@ from mcengine.errors import SweepError
 from mcengine.sweep.notes import Note
 from mcengine.sweep.work.batch import Batch, Job, Outcome, Span, failed_piece
 from mcengine.sweep.work.child import PULSE_BYTES
+from mcengine.sweep.work.runner import IDLE
 
 _ONE_THREAD = dict.fromkeys(
     (
@@ -25,7 +26,6 @@ _ONE_THREAD = dict.fromkeys(
     ),
     "1",
 )
-_IDLE = -1
 
 
 class _Lost(Exception):
@@ -102,7 +102,7 @@ class _Child:
             os.close(descriptor)
 
     def run(self, batch: Batch) -> Outcome:
-        self._pulse[0] = _IDLE
+        self._pulse[0] = IDLE
         try:
             if self._job is not None:
                 self._requests.send(self._job)
@@ -133,7 +133,7 @@ class _Child:
                 raise EOFError
             if (running := self._running()) != seen:
                 seen, since = running, time.monotonic()
-            elif self._limit and seen[0] != _IDLE and time.monotonic() - since > self._limit * len(seen[1]):
+            elif self._limit and seen[0] != IDLE and time.monotonic() - since > self._limit * len(seen[1]):
                 self.kill()
                 raise _Lost(f"TimeLimit: the replication ran for over {self._limit:g} s.", *seen, timed_out=True)
 

@@ -8,10 +8,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcengine.allocator import keep_freed_memory
+from mcengine.errors import OutputError
 from mcengine.streams import Streams
+from mcengine.sweep.collect import as_array
+from mcengine.sweep.labels import FixedDimensions, Labelled
 from mcengine.sweep.notes import Note
-from mcengine.sweep.study import Cell, OutputError, Outputs, Rows, Study
+from mcengine.sweep.study import Cell, Outputs, Rows, Study
 from mcengine.sweep.work.batch import Batch, Job, Outcome, Piece, Span, failed_piece
+from mcengine.validation import Floats
+
+IDLE = -1
+"""The position that the pulse shows while no replication runs."""
 
 _SLICE_GROWTH = 16
 _PREPARED_CELLS = 40
@@ -26,7 +33,8 @@ class Runner:
     def __init__(self, job: Job, study: Study, pulse: memoryview | None = None) -> None:
         keep_freed_memory()
         self._job, self._study, self._pulse = job, study, pulse
-        self._cells: dict[bytes, _ReadyCell] = {}
+        self._cells: dict[bytes, ReadyCell] = {}
+        self._fixed = FixedDimensions({**study.labels, **job.shared})
         self._lock = threading.Lock()
 
     def run(self, batch: Batch) -> Outcome:
@@ -39,11 +47,12 @@ class Runner:
                 began = time.perf_counter()
                 count = 1 if batch.singly else cell.affordable(deadline - began)
                 rows = range(row, min(row + count, last))
-                pieces = list(self._evaluate(cell, span, rows))
+                pieces = self._slice(cell, span, rows)
                 ended = time.perf_counter()
                 cell.took(len(rows), ended - began)
                 outcome.seconds += ended - began
                 for piece in pieces:
+                    piece.seconds = (ended - began) / len(pieces)
                     outcome.add(piece)
                 row = rows.stop
                 if ended > deadline or (self._job.fail_fast and any(piece.failures() for piece in pieces)):
@@ -52,29 +61,38 @@ class Runner:
                     return outcome
         return outcome
 
-    def _ready(self, span: Span) -> "_ReadyCell":
+    def _ready(self, span: Span) -> "ReadyCell":
         key = span.point.key()  # not the position, which changes when the grid grows
         with self._lock:
             if key not in self._cells:
                 if len(self._cells) >= _PREPARED_CELLS:
                     del self._cells[next(iter(self._cells))]
                 cell = self._study.cell(span.point.arguments, self._job.shared)
-                self._cells[key] = _ReadyCell(cell, self._job.block)
+                self._cells[key] = ReadyCell(cell, self._job.block)
             return self._cells[key]
 
-    def _evaluate(self, cell: "_ReadyCell", span: Span, rows: range) -> Iterator[Piece]:
-        """An exception that escapes the study is traced to the rows that raise it."""
-        block, streams = self._job.block, Streams(span.point.identity, rows)
-        span = span.part(rows.start * block, rows.stop * block)
+    def _slice(self, cell: "ReadyCell", span: Span, rows: range) -> list[Piece]:
+        self._announce(span, rows)
+        return list(self._evaluate(cell, span, rows))
+
+    def _announce(self, span: Span, rows: range) -> None:
         if self._pulse is not None:
             self._pulse[0], self._pulse[1], self._pulse[2] = span.position, rows.start, len(rows)
-            streams = _WatchedStreams(streams.identity, rows, self._pulse)
+
+    def _streams(self, span: Span, rows: range) -> Streams:
+        if self._pulse is None:
+            return Streams(span.point.identity, rows)
+        return PulsingStreams(span.point.identity, rows, self._pulse)
+
+    def _evaluate(self, cell: "ReadyCell", span: Span, rows: range) -> Iterator[Piece]:
+        """An exception that escapes the study is traced to the rows that raise it."""
+        span = span.part(rows.start * self._job.block, rows.stop * self._job.block)
         per_cell = cell.prepared()
         if isinstance(per_cell, Note):
             yield failed_piece(span, per_cell)
             return
         try:
-            result = cell.cell.run(streams)
+            result = cell.cell.run(self._streams(span, rows))
         except OutputError:
             raise
         except Exception as error:
@@ -82,6 +100,7 @@ class Runner:
                 yield failed_piece(span, Note.of(error))
             else:
                 for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
+                    self._announce(span, half)
                     yield from self._evaluate(cell, span, half)
             return
         yield self._piece(span, rows, result, per_cell)
@@ -89,25 +108,26 @@ class Runner:
     def _piece(self, span: Span, rows: range, result: Rows, per_cell: Outputs) -> Piece:
         block = self._job.block
         first = rows.start * block
-        outputs = {
-            name: (dims, values[span.start - first : span.stop - first])
-            for name, (dims, values) in self._checked(result.outputs, (len(rows) * block,)).items()
-        }
-        notes: dict[int, Note] = {}
+        piece = Piece(span.position, span.start, span.stop, is_replay=span.is_replay)
+        for name, (dims, values) in self._checked(piece, result.outputs, (len(rows) * block,)).items():
+            piece.outputs[name] = dims, values[span.start - first : span.stop - first]
+        piece.per_cell = self._checked(piece, per_cell, ())
         for row, note in result.notes.items():
             start = first + row * block
             if note.error:
                 rest = range(max(start + 1, span.start), min(start + block, span.stop))
-                notes |= dict.fromkeys(rest, replace(note, warnings=()))
+                piece.notes |= dict.fromkeys(rest, replace(note, warnings=()))
             if start >= span.start:
-                notes[start] = note
-        return Piece(span.position, span.start, span.stop, outputs, self._checked(per_cell, ()), notes)
+                piece.notes[start] = note
+        return piece
 
-    def _checked(self, outputs: Outputs, leading: tuple[int, ...]) -> Outputs:
-        """Check shapes against dimensions, and drop the dimensions of shared constants."""
+    def _checked(self, piece: Piece, outputs: Outputs, leading: tuple[int, ...]) -> Outputs:
+        """Check shapes against dimensions, drop those of shared constants, and give the piece any labels."""
         shared, constant, checked = self._job.shared, self._job.constant, {}
         for name, (dims, given) in outputs.items():
-            values = np.asarray(given, np.float64)
+            values = as_array(name, given, len(leading))
+            if isinstance(values, Labelled):
+                values = self._unlabelled(piece, name, dims, values)
             own = values.shape[len(leading) :]
             needed = tuple(len(shared[dim]) if dim in shared else n for dim, n in zip(dims, own, strict=False))
             if len(dims) != len(own) or values.shape != leading + needed:
@@ -120,8 +140,17 @@ class Runner:
             checked[name] = (tuple(dims[i] for i in kept), values.reshape(leading + tuple(own[i] for i in kept)))
         return checked
 
+    def _unlabelled(self, piece: Piece, name: str, dims: tuple[str, ...], array: Labelled) -> Floats:
+        if len(dims) != len(array.labels):
+            return array.values  # its shape is refused next
+        values, labels, varies = self._fixed.fit(name, dims, array)
+        if along := {dim: own for dim, own in zip(dims, labels, strict=True) if own is not None}:
+            piece.labels[name] = along
+            piece.unordered |= {name} if varies else set()
+        return values
 
-class _ReadyCell:
+
+class ReadyCell:
     """A cell with its set-up done once, and what is known of its cost."""
 
     def __init__(self, cell: Cell, block: int) -> None:
@@ -142,6 +171,13 @@ class _ReadyCell:
                     self._per_cell = Note.of(error)
             return self._per_cell
 
+    @property
+    def is_prepared(self) -> bool:
+        return self._per_cell is not None
+
+    def start_afresh(self, cell: Cell) -> None:
+        self.cell, self._per_cell = cell, None
+
     def affordable(self, seconds: float) -> int:
         return max(1, int(min(seconds / self._row_seconds, self._most_rows)))
 
@@ -151,7 +187,9 @@ class _ReadyCell:
 
 
 @dataclass(frozen=True, slots=True)
-class _WatchedStreams(Streams):
+class PulsingStreams(Streams):
+    """Shows a watching process which row is running."""
+
     pulse: memoryview
 
     def generators(self, purpose: str) -> Iterator[np.random.Generator]:

@@ -1,0 +1,103 @@
+"""The runner for users' code. It has a process to itself, and watches what the study draws from and reads."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcengine.streams import Streams
+from mcengine.sweep.work.batch import Batch, Job, Outcome, Piece, Span
+from mcengine.sweep.work.file_watch import FileWatch
+from mcengine.sweep.work.global_generators import GENERATORS, SET_UP, Seeding, shielded_imports
+from mcengine.sweep.work.runner import IDLE, ReadyCell, Runner
+from mcengine.sweep.work.traces import TRACED_ROWS, KeptGenerators, Trace, TracedStreams, own_generator
+
+_SLOW_SECONDS = 0.05
+
+
+class WatchedRunner(Runner):
+    def __init__(self, job: Job, pulse: memoryview) -> None:
+        self._files = FileWatch(job)
+        study, generators = job.parcel.open_with_generators()
+        super().__init__(job, study, pulse)
+        # A generator may feed just the outputs that are declared unrepeatable. Then the replays decide.
+        self._kept = KeptGenerators({} if study.unrepeatable else generators)
+        self._seeding = Seeding()
+        self._row_seconds = math.inf
+        self._last_streams: TracedStreams | None = None
+
+    def run(self, batch: Batch) -> Outcome:
+        with shielded_imports():
+            outcome = super().run(batch)
+        if outcome.pieces:
+            outcome.sightings, outcome.libraries = self._files.report()
+        return outcome
+
+    def _slice(self, cell: ReadyCell, span: Span, rows: range) -> list[Piece]:
+        def again() -> list[Piece]:
+            cell.start_afresh(cell.cell)
+            return self._seeded(cell, span, rows)
+
+        began, block = time.perf_counter(), self._job.block
+        self._files.running = span.point, rows.start * block, rows.stop * block
+        pieces = self._seeded(cell, span, rows)
+        while self._seeding.notice_use():  # those draws came from no stream
+            pieces = again()
+        self._kept.check(again)
+        self._row_seconds = (time.perf_counter() - began) / len(rows)
+        return pieces
+
+    def _seeded(self, cell: ReadyCell, span: Span, rows: range) -> list[Piece]:
+        """A slow replication is seeded in any case, which costs it nothing, and so never has to run twice."""
+        self._announce(span, rows)
+        self._seeding.begin(seed_all=span.is_traced or self._row_seconds > _SLOW_SECONDS)
+        if self._seeding.seeded and not cell.is_prepared:
+            self._seeding.seed(Streams(span.point.identity, range(1)), SET_UP)
+            cell.start_afresh(self._study.cell(span.point.arguments, self._job.shared))
+            cell.prepared()
+        if not span.is_traced and (self._study.runs_in_turn or not self._seeding.seeded):
+            return list(self._evaluate(cell, span, rows))
+        return [piece for row in rows for piece in self._alone(cell, span, range(row, row + 1))]
+
+    def _alone(self, cell: ReadyCell, span: Span, row: range) -> list[Piece]:
+        self._announce(span, row)
+        (piece,) = self._evaluate(cell, span, row)
+        if span.is_traced and piece.outputs:
+            piece.traces[piece.start] = self._trace(cell, span, row)
+        return [piece]
+
+    def _streams(self, span: Span, rows: range) -> Streams:
+        streams = super()._streams(span, rows)
+        if self._seeding.seeded and self._study.runs_in_turn:
+            streams = _SeedingStreams(streams.identity, rows, streams, self._seeding)
+        else:
+            self._seeding.seed(streams)
+        if span.is_traced:
+            streams = self._last_streams = TracedStreams(streams.identity, rows, streams)
+        return streams
+
+    def _trace(self, cell: ReadyCell, span: Span, row: range) -> Trace:
+        """Of the replication that has just run, with all global generators seeded."""
+        assert self._last_streams is not None
+        uses_rng = any(self._last_streams.uses)
+        drawn = {one: words for one in GENERATORS if (words := one.drawn_words()) is not None}
+        self._seeding.in_use += [one for one in drawn if one not in self._seeding.in_use]
+        trace = Trace(uses_rng, {one.name: hash(words) for one, words in drawn.items()})
+        if uses_rng or drawn or row.start % TRACED_ROWS != 1:  # one of the traced rows is enough to run twice
+            return trace
+        self._announce(span._replace(position=IDLE), row)  # the profiler is slow, and no time limit is to count it
+        place = own_generator(lambda: cell.cell.run(Streams(span.point.identity, row)))
+        script = self._files.seeding_script
+        return trace._replace(own_generator=place or (script and f"in {script}"))
+
+
+@dataclass(frozen=True, slots=True)
+class _SeedingStreams(Streams):
+    inner: Streams
+    seeding: Seeding
+
+    def generators(self, purpose: str) -> Iterator[np.random.Generator]:
+        for rng, _ in zip(self.inner.generators(purpose), self.seeding.each(self), strict=True):
+            yield rng
