@@ -12,6 +12,7 @@ demo: $(VENV)/installed
 	$(BIN)/mcengine plot $(STORE) --sel n_o=10000
 
 test: $(VENV)/installed
+	$(BIN)/python -m compileall -q mcengine  # once, rather than in each of the tests' many processes
 	$(BIN)/python -m pytest -n 2
 
 test-slow: $(VENV)/installed

@@ -30,6 +30,8 @@ class Streams:
 
     identity: bytes
     rows: range
+    pulse: Any = None
+    """If given, its second and third entries show a watching process the first row that is running, and how many."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -53,9 +55,11 @@ class Streams:
         live = _live_state(rng).data.cast("B")
         padded = np.zeros((len(self), _LIVE_WORDS), np.uint64)
         padded[:, :4] = self.states(purpose)
-        source, size = padded.tobytes(), live.nbytes
-        for offset, seeds.row in zip(range(0, len(source), size), self.rows, strict=True):
-            live[:] = source[offset : offset + size]
+        pulse = self.pulse or [0, 0, 0]
+        pulse[2] = 1
+        for row, state in zip(self.rows, padded.view(f"V{live.nbytes}").ravel().tolist(), strict=True):
+            seeds.row = pulse[1] = row
+            live[:] = state
             yield rng
 
     def _key(self, purpose: str) -> bytes:

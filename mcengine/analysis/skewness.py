@@ -13,11 +13,12 @@ from mcengine.analysis.targets import Truth
 _REPLICATIONS_PER_SQUARED_SKEWNESS = 50
 
 
-def replications_needed(ds: xr.Dataset, name: str, truth: Truth) -> xr.DataArray:
-    """For a variable's mean or a measure, in each cell."""
+def replications_needed(ds: xr.Dataset, name: str, figure: xr.DataArray, truth: Truth) -> xr.DataArray:
+    """In each cell, for a variable's mean or a measure, whose value is `figure`."""
     needed = xr.DataArray(0.0)
     for terms in _terms(ds, name, truth):
-        needed = xr.ufuncs.maximum(needed, _REPLICATIONS_PER_SQUARED_SKEWNESS * _skewness(terms) ** 2)
+        skewness = _skewness(terms, figure if name in ds else _mean(terms))
+        needed = xr.ufuncs.maximum(needed, _REPLICATIONS_PER_SQUARED_SKEWNESS * skewness**2)
     return needed
 
 
@@ -47,10 +48,9 @@ def _mean(values: xr.DataArray) -> xr.DataArray:
     return computed(means(values.to_dataset(name="_values"), ["_values"]))["_values"]
 
 
-def _skewness(values: xr.DataArray) -> xr.DataArray:
+def _skewness(values: xr.DataArray, centre: xr.DataArray) -> xr.DataArray:
     """0 for equal values and for those that are all 0 or 1, which the imagined values have allowed for."""
 
-    centre = _mean(values)
     moments = Family(
         lambda x, centre: [(x - centre) ** 2, (x - centre) ** 2 * (x - centre), (x != 0) & (x != 1)],
         {

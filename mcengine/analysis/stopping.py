@@ -51,8 +51,8 @@ def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:
     else:
         reach = xr.where(variance > 0, 2 * variance, np.maximum(mean**2, 1))
     error = np.sqrt((count * variance + 2 * reach) / (count + 4) / count.clip(1)).fillna(np.inf)
-    if (error <= 2 * rule["mcse"]).any():  # otherwise no cell stops anyway, and more passes are spared
-        error = error.where(count >= replications_needed(ds, name, rule.get("truth")), np.inf)
+    if (error <= 1.001 * rule["mcse"]).any():  # otherwise no cell stops anyway, and more passes are spared
+        error = error.where(count >= replications_needed(ds, name, mean, rule.get("truth")), np.inf)
     # A shared value without any result, such as an estimator that does not apply, holds nothing up.
     worst = error.where(count > 0, -1).max([dim for dim in error.dims if dim not in ds.status.dims])
     return worst.where(worst >= 0, np.inf).transpose(*ds.status.dims[:-1]).values

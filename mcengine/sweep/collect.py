@@ -2,6 +2,7 @@
 
 import itertools
 import numbers
+import operator
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,7 @@ SOLE_OUTPUT = "value"
 SCALAR_TYPES = frozenset({float, int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQefd")})
 """Values of these types cannot change after they are returned."""
 
+_FLOAT_TYPES = frozenset({float, np.float64})
 _EXACT = 2**53  # a float holds every whole number up to here
 _LONGEST_DEFAULT_INDEX = 1000
 
@@ -37,7 +39,7 @@ def as_columns(results: list[Any], block: int | None = None) -> dict[str, Floats
     columns: dict[str, Floats | Labelled] = {}
     for name in dict.fromkeys(itertools.chain.from_iterable(results)):
         try:
-            column = _column(name, [result[name] for result in results])
+            column = _column(name, list(map(operator.itemgetter(name), results)))
         except KeyError:
             rows = [row for row, result in enumerate(results) if name in result]
             present = _column(name, [results[row][name] for row in rows])
@@ -83,6 +85,8 @@ def _column(name: str, entries: list[Any]) -> Labelled:
     """Each entry is a scalar, or has been through `as_array`."""
     if Labelled in (types := set(map(type, entries))):
         return stacked(name, [as_array(name, entry) for entry in entries])
+    if types <= _FLOAT_TYPES:
+        return Labelled(np.fromiter(entries, np.float64, len(entries)), ())
     if types != {np.ndarray}:
         return Labelled(_as_floats(name, entries), ())
     try:

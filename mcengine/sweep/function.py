@@ -2,11 +2,13 @@
 
 import functools
 import inspect
+import itertools
 import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -91,7 +93,6 @@ def _names(names: str | Sequence[str]) -> tuple[str, ...]:
 
 class FunctionStudy(Study):
     applies_defaults = True
-    runs_in_turn = True
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -175,16 +176,15 @@ class _FunctionCell(Cell):
         return {name: (dims, _first_row(values)) for name, (dims, values) in outputs.items()}
 
     def run(self, streams: Streams) -> Rows:
-        results, notes = _call_each(self._call(), streams, bool(self.study.declared.block))
+        results, notes = _call_each(self.study.function, self._arguments(), streams, bool(self.study.declared.block))
         return Rows(self._outputs(results), notes)
 
     def replay(self, streams: Streams) -> Outputs:
-        is_block = bool(self.study.declared.block)
-        return self._outputs([snapshot(self._call()(rng=rng), is_block) for rng in streams.generators(_PURPOSE)])
+        results = (self.study.function(rng=rng, **self._arguments()) for rng in streams.generators(_PURPOSE))
+        return self._outputs([snapshot(result, bool(self.study.declared.block)) for result in results])
 
-    def _call(self) -> Callable[..., Any]:
-        size = {"size": self.study.block} if self.study.declared.block else {}
-        return functools.partial(self.study.function, **self.study.arguments(self.values), **size)
+    def _arguments(self) -> dict[str, Any]:
+        return self.study.arguments(self.values) | ({"size": self.study.block} if self.study.declared.block else {})
 
     def _outputs(self, results: list[Any]) -> Outputs:
         return self.study.labelled(as_columns(results, self.study.declared.block))
@@ -194,14 +194,27 @@ def _first_row(column: Any) -> Any:
     return column._replace(values=column.values[0]) if isinstance(column, Labelled) else column[0]
 
 
-def _call_each(call: Callable[..., Any], streams: Streams, is_block: bool) -> tuple[list[Any], dict[int, Note]]:
+def _bound(function: Callable[..., Any], arguments: dict[str, Any]) -> Callable[[], Any]:
+    """By position where that is sure to mean the same, which is 0.1 µs faster than by name."""
+    code = function.__code__ if type(function) is FunctionType else None
+    names = code.co_varnames[: code.co_argcount] if code and not code.co_posonlyargcount else ()
+    leading = [arguments.pop(name) for name in itertools.takewhile(arguments.__contains__, names)]
+    return functools.partial(function, *leading, **arguments)
+
+
+def _call_each(
+    function: Callable[..., Any], arguments: dict[str, Any], streams: Streams, is_block: bool
+) -> tuple[list[Any], dict[int, Note]]:
     results: list[Any] = []
     notes: dict[int, Note] = {}
+    call = None
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always")
         for rng in streams.generators(_PURPOSE):
+            if call is None:  # `rng` is one object throughout
+                call = _bound(function, arguments | {"rng": rng})
             try:
-                result = call(rng=rng)
+                result = call()
             except (Exception, SystemExit) as error:
                 notes[len(results)] = Note.of(error)
                 results.append({})

@@ -70,8 +70,6 @@ class Study(ABC):
     """Outputs, such as timings, that the same draws do not give again."""
     depends_on: Sequence[str] = ()
     """Files and folders that it reads in ways that the engine cannot see."""
-    runs_in_turn: bool = False
-    """Whether its cells finish each replication before they take the next from `streams.generators`."""
     applies_defaults: bool = False
     """Whether `cell` fills in the defaults itself, and so gets only the parameters that differ from them."""
 

@@ -1,6 +1,9 @@
 import getpass
 import json
+import os
 import platform
+import re
+import runpy
 
 import numcodecs
 import pytest
@@ -8,6 +11,7 @@ from sweeps import assert_same, cli, contents, experiment, write_experiment
 
 import mcengine as mc
 from mcengine.sweep.code.loading import load_study
+from mcengine.sweep.run import replays
 
 CODE = '''
 import dataclasses, enum, functools, logging
@@ -147,26 +151,102 @@ def test_a_new_output_is_filled_in_and_the_store_records_the_change(tmp_path, st
     assert_same(ds, mc.run(more, store))
 
 
-def test_replays_catch_what_the_code_does_not_show(tmp_path, store):
-    data = tmp_path / "data.txt"
-
+def test_replays_catch_what_the_code_does_not_show(store, monkeypatch):
     def study(rng):
-        return rng.random() + float(data.read_text())
+        return rng.random() + float(os.environ["SHIFT"])
 
-    data.write_text("1")
+    monkeypatch.setenv("SHIFT", "1")
     mc.run(experiment(study, 10), store)
-    data.write_text("2")
+    monkeypatch.setenv("SHIFT", "2")
     with pytest.raises(mc.InputError, match=r"does not replay: 'value' is 1\.\d+ in the store, and 2\.\d+ now"):
         mc.run(experiment(study, 20), store)
 
 
-def test_a_timing_can_be_declared_unrepeatable_afterwards(tmp_path, store):
-    code = "import time, mcengine as mc\n#\ndef study(rng): return {'x': rng.random(), 't': time.time_ns() % 10**9}\n"
-    mc.run(write_experiment(tmp_path, code), store)
-    with pytest.raises(mc.InputError, match="unrepeatable"):
-        mc.run(write_experiment(tmp_path, code, replications=30), store)
-    declared = code.replace("#", "@mc.study(unrepeatable='t')")
-    assert mc.run(write_experiment(tmp_path, declared, replications=30), store).t.count() == 30
+RARE = "def study(rng, n):\n    x = rng.random()\n    return -1.0 if x < 0.001 and n == 3 else x\n"
+
+
+def test_a_fix_to_a_rare_branch_is_refused_even_with_the_flag(tmp_path, store):
+    assert 0 < (mc.run(write_experiment(tmp_path, RARE, "n = [1, 2, 3, 4]", 2000), store).value == -1).sum() < 10
+    before = contents(store)
+    with pytest.raises(mc.InputError, match=r"at n=3 .* 'value' is -1.0 in the store, and -2.0 now"):
+        mc.run(
+            write_experiment(tmp_path, RARE.replace("-1.0", "-2.0"), "n = [1, 2, 3, 4]", 2000),
+            store,
+            accept_code_change=True,
+        )
+    assert contents(store) == before
+
+
+def test_an_outlier_does_not_hide_a_change_in_its_neighbours(tmp_path, store):
+    code = "def study(rng):\n    x = rng.random()\n    return 1e200 if x < 0.9 else 1.0 if x > 0.99 else x\n"
+    mc.run(write_experiment(tmp_path, code, replications=3000), store)
+    with pytest.raises(mc.InputError, match="does not replay"):
+        mc.run(
+            write_experiment(tmp_path, code.replace("1.0", "2.0"), replications=3000), store, accept_code_change=True
+        )
+
+
+def test_an_accepted_change_says_what_share_was_replayed(tmp_path, store, capsys):
+    mc.run(write_experiment(tmp_path, SIMPLE, "n = [1, 2]", 4000), store)
+    file = write_experiment(tmp_path, SIMPLE.replace("x = ", "x = 1 * "), "n = [1, 2]", 4000)
+    (change,) = json.loads(mc.run(file, store, accept_code_change=True).experiment)["accepted_changes"]
+    assert "8,000 of the 8,000 stored replications (100%)" in capsys.readouterr().err
+    assert (change["replayed"], change["stored"]) == (8000, 8000)
+
+
+def test_replays_that_run_out_of_time_say_so(tmp_path, store, capsys, monkeypatch):
+    mc.run(write_experiment(tmp_path, SIMPLE, "n = [1, 2]", 2000), store)
+    monkeypatch.setattr(replays, "SECONDS_AFTER_A_CHANGE", 0.1)
+    slower = SIMPLE.replace("    x =", "    __import__('time').sleep(0.01)\n    x =")
+    ds = mc.run(
+        write_experiment(tmp_path, slower, "n = [1, 2]", 2000), store, accept_code_change=True, batch_seconds=0.05
+    )
+    (change,) = json.loads(ds.experiment)["accepted_changes"]
+    assert 0 < change["replayed"] < 4000
+    assert f"Replayed {change['replayed']} of the 4,000" in capsys.readouterr().err
+
+
+STATES = {
+    "a namespace with a func": "THING = types.SimpleNamespace(func=np.mean, scale=@)",
+    "a library's object with a func": "THING = functools.partialmethod(np.mean, axis=@)",
+    "a pattern": "THING = re.compile('a@')",
+    "a view of a dict": "THING = {'a': @}.values()",
+    "a ufunc": "THING = [None, np.sin, np.cos][@]",
+    "np.vectorize": "THING = np.vectorize(abs, otypes=[[None, int, float][@]])",
+    "Numba's options": "THING = numba.njit(fastmath=@ > 1)(lambda x: x)",
+    "a function's attribute": "def THING(): pass\nTHING.scale = @",
+    "a library's closure": "import reprlib\nTHING = reprlib.recursive_repr('@')(lambda x: x)",
+    "a setter": "class THING:\n    x = property(lambda self: 1, lambda self, x: @)",
+    "a decorated special method": "class THING:\n    @functools.cache\n    def __call__(self): return @",
+    "a default factory": "@dataclasses.dataclass\nclass THING:\n    x: list = dataclasses.field(default_factory=lambda: [@])",
+    "a pydantic default": "class THING(pydantic.BaseModel):\n    x: int = @",
+    "a metaclass": "class Meta(type):\n    x = @\nclass THING(metaclass=Meta): pass",
+    "a module that is handed on": "import helper\nhelper.DEEP = @\ndef use(m): return m.DEEP\ndef THING(): return use(helper)",
+}
+
+
+@pytest.mark.parametrize("definition", STATES.values(), ids=STATES)
+def test_all_of_an_objects_state_counts(tmp_path, definition):
+    def code(number):
+        thing = re.sub(r"@(?![a-z])", str(number), definition)
+        imports = "import dataclasses, functools, re, types, numba, numpy as np, pydantic"
+        (tmp_path / "study.py").write_text(f"{imports}\n{thing}\ndef study(rng): return THING")
+        return load_study("study.py:study", tmp_path).code
+
+    (tmp_path / "helper.py").write_text("DEEP = 0")
+    assert code(1) == code(1) != code(2)
+
+
+def test_the_code_that_runs_counts_and_not_a_file_that_was_edited_after_its_import(tmp_path, store):
+    def imported():
+        return runpy.run_path(str(tmp_path / "study.py"))["study"]
+
+    (tmp_path / "study.py").write_text("def study(rng): return rng.random() + 1\n")
+    stale = imported()
+    (tmp_path / "study.py").write_text("def study(rng): return rng.random() - 1\n")
+    assert mc.run(experiment(stale), store).value.min() > 1
+    with pytest.raises(mc.InputError, match="code has changed"):
+        mc.run(experiment(imported()), store)
 
 
 def test_a_store_gives_nothing_private_away(tmp_path, store):

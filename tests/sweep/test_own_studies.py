@@ -166,7 +166,7 @@ def test_workers_have_one_thread_each_and_the_driver_keeps_its_own(store):
 
 def test_global_seeding_cannot_touch_the_streams(tmp_path):
     def seeding(rng, n):
-        np.random.seed(1)  # noqa: NPY002
+        np.random.seed(1)
         return trial(rng, n)
 
     assert_same(mc.run(experiment(seeding, n=3), tmp_path / "a"), mc.run(experiment(n=3), tmp_path / "b"))

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
-from montecarlo import assert_within_error
-from sweeps import assert_same, experiment
+from montecarlo import assert_same_shares, assert_within_error
+from scipy import stats
+from sweeps import assert_same, cli, experiment
 
 import mcengine as mc
 from mcengine import api
 from mcengine.analysis import stopping
 from mcengine.sweep.run.events import Progress
 from mcengine.sweep.run.execution import execute
+from mcengine.sweep.run.precision import checkpoints
 
 
 @mc.study(shared="scale")
@@ -58,3 +60,49 @@ def test_a_run_of_equal_values_is_not_precision(store):
 def test_a_constant_output_stops_in_the_end(store):
     ds = mc.run(experiment(lambda rng: 1, 10**5, precision={"of": "value", "mcse": 0.002}), store)
     assert 700 < ds.value.count() < 900
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("of", ["estimate", "bias"])
+def test_skewed_values_are_as_unbiased_and_as_well_covered_as_with_a_fixed_count(tmp_path, of):
+    @mc.study(block=1000)
+    def study(rng, size, copy):
+        return {"estimate": rng.lognormal(0, 1.5, size)}
+
+    def means_and_errors(label, cap, **keys):
+        values = mc.run(experiment(study, cap, copy=range(400), **keys), tmp_path / label).estimate.load()
+        count = values.count("replication")
+        return values.mean("replication"), values.std("replication", ddof=1) / np.sqrt(count), count
+
+    truth = np.exp(1.5**2 / 2)
+    means, errors, counts = means_and_errors("stopped", 20_000, precision={"of": of, "mcse": 0.4, "truth": 0})
+    fixed, fixed_errors, _ = means_and_errors("fixed", int(counts.median()))
+    assert_within_error(means.mean(), truth, means.std() / 20)
+    shares = [float((abs(m - truth) < 1.96 * e).mean()) for m, e in ((means, errors), (fixed, fixed_errors))]
+    assert_same_shares(shares[0], 400, shares[1], 400)
+
+
+def test_a_cell_stops_only_with_enough_replications_for_its_skewness(store):
+    @mc.study(block=100)
+    def study(rng, size, sigma):
+        return rng.lognormal(0, sigma, size)
+
+    ds = mc.run(experiment(study, 10**5, sigma=[0.01, 0.8], precision={"of": "value", "mcse": 1}), store).load()
+    for values in ds.value.values:
+        enough = (n for n in checkpoints(100, 10**5) if n >= 50 * stats.skew(values[:n]) ** 2)
+        assert np.isfinite(values).sum() == next(enough)
+    assert ds.value.count("replication")[0] == 100 < ds.value.count("replication")[1]
+
+
+def test_a_cell_that_reaches_its_cap_first_says_so_until_it_is_precise(store, capsys):
+    def run(cap):
+        mc.run(experiment(noisy, cap, sd=[0.1, 1], scale=1, precision={"of": "value", "mcse": 0.08}), store)
+        return capsys.readouterr().err, mc.status(store).capped
+
+    for _ in range(2):
+        notice, cells = run(110)
+        assert "1 cell reached the cap" in notice
+        assert cells == [{"sd": 1}]
+    for command in ("status", "show"):
+        assert "(sd=1)" in cli(command, store).stdout
+    assert run(1000) == ("", [])

@@ -5,7 +5,9 @@ import random
 import resource
 import shutil
 import time
+from pathlib import Path
 
+import filelock
 import pytest
 import xarray as xr
 from sweeps import (
@@ -31,7 +33,9 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("fault", [Killed(), OSError(errno.ENOSPC, "No space left on device")])
+@pytest.mark.parametrize(
+    "fault", [Killed(), pytest.param(OSError(errno.ENOSPC, "No space left on device"), marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("first", [None, {"n_o": None}])
 def test_a_fault_at_each_write_of_creation_and_growth(tmp_path, store, monkeypatch, first, fault):
     clean = mc.run(built_in(15, **GROWN), tmp_path / "clean").load()
@@ -106,6 +110,39 @@ def test_a_writer_whose_lock_was_granted_twice_stops(store):
 
     with pytest.raises(mc.SweepError, match="taken over"):
         mc.run(experiment(usurper, 10_000), store)
+
+
+@pytest.mark.parametrize("array", ["rp", "rp_upper", "status"])
+def test_a_second_writer_that_starts_during_a_save_is_never_written_over(tmp_path, store, monkeypatch, array):
+    """The first has its bytes ready, and renames them only once the second has finished a larger sweep."""
+    clean, rename, overtaken = mc.run(built_in(30), tmp_path / "clean"), Path.replace, []
+
+    def overtake(scratch, target):
+        if (
+            target.parent.name == array
+            and (store / "rp/zarr.json").exists()
+            and target.name != "zarr.json"
+            and not overtaken
+        ):
+            overtaken.append(target)
+            mc.run(built_in(30), store)
+        return rename(scratch, target)
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", lambda *_, **__: None)
+    monkeypatch.setattr(Path, "replace", overtake)
+    with pytest.raises(mc.SweepError, match="taken over"):
+        mc.run(built_in(10), store)
+    assert_same(mc.open(store), clean)
+    assert mc.verify(store) == {}
+
+
+def test_a_dataset_never_shows_the_numbers_of_a_later_store(store):
+    kept = mc.run(built_in(), store)
+    assert_same(mc.run(built_in(15), store).isel(replication=slice(10)), kept.compute())
+    shutil.rmtree(store)
+    mc.run(built_in(seed=2), store)
+    with pytest.raises(mc.InputError, match="replaced by another store"):
+        kept.rp.load()
 
 
 @mc.study(block=1000, per_cell=lambda a: {"truth": a})

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcengine.sweep.labels import union
-from mcengine.sweep.store.outputs import differing
+from mcengine.sweep.store.outputs import TOLERANCE, differing
 from mcengine.sweep.study import Outputs, Shared
 from mcengine.sweep.work.batch import Piece
 from mcengine.validation import Floats
@@ -19,7 +19,9 @@ class Mismatch(NamedTuple):
     after: float | str
 
 
-def first_mismatch(before: Piece, after: Piece, unrepeatable: Collection[str]) -> Mismatch | None:
+def first_mismatch(
+    before: Piece, after: Piece, unrepeatable: Collection[str], tolerance: float = TOLERANCE
+) -> Mismatch | None:
     """Among the replications that failed in neither. Outputs that only `after` has do not count."""
     failed = [replication - before.start for replication in {*before.failures(), *after.failures()}]
     if len(failed) == before.stop - before.start:
@@ -29,7 +31,7 @@ def first_mismatch(before: Piece, after: Piece, unrepeatable: Collection[str]) -
             continue
         if was.shape != now.shape:
             return Mismatch(before.start, name, f"of shape {was.shape[1:]}", f"of shape {now.shape[1:]}")
-        differs = differing(was, now)
+        differs = differing(was, now, tolerance)
         if is_per_cell:
             differs &= ~np.isnan(was)  # a cell's own values are NaN while a repair is under way
         else:

@@ -10,6 +10,7 @@ from mcengine.errors import Unsound
 from mcengine.sweep.run.agreement import Mismatch, first_mismatch
 from mcengine.sweep.run.plan import Plan, Stretch
 from mcengine.sweep.run.resolution import Sweep
+from mcengine.sweep.store.outputs import TOLERANCE
 from mcengine.sweep.work.batch import Piece
 from mcengine.sweep.work.traces import TRACED_ROWS, Trace
 from mcengine.validation import Floats
@@ -19,6 +20,7 @@ _CAUTIOUS_SECONDS = 2.0
 _SHARE, _CAUTIOUS_SHARE = 0.01, 0.05
 _ENOUGH_COARSE_ROWS = 200
 _ROWS_A_BATCH, _PIECES_A_BATCH = 250, 16
+_CLUSTER_TOLERANCE = 1e-3  # its processors may round differently, and an optimiser magnifies that
 _SEEDING = re.compile(r"(seed|PRNGKey)\w*\(")
 _UNSEEDED = re.compile(r"[\w.]*(default_rng|RandomState|Random|SeedSequence|seed)\((None)?\)|[\w.]*(urandom|uuid4)\(")
 
@@ -42,6 +44,7 @@ class Audit:
 
     def __init__(self, sweep: Sweep) -> None:
         self._sweep, self._study = sweep, sweep.loaded.study
+        self._tolerance = _CLUSTER_TOLERANCE if sweep.options.needs_cluster else TOLERANCE
         self._replays: dict[int, list[_Replay]] = {}
         self._traces: dict[int, dict[int, tuple[Trace, Piece]]] = {}
         self._is_replayed = np.zeros(sweep.record.rectangle.size, bool)
@@ -113,7 +116,7 @@ class Audit:
             if start >= stop:
                 continue
             before, after = replay.original.part(start, stop), again.part(start, stop)
-            if mismatch := first_mismatch(before, after, self._study.unrepeatable):
+            if mismatch := first_mismatch(before, after, self._study.unrepeatable, self._tolerance):
                 self._refuse_unrepeatable(again.position, mismatch)
             seconds_each = again.seconds / (again.stop - again.start)
             self._replay_seconds -= (stop - start) * max(replay.seconds_each - seconds_each, 0)
@@ -151,6 +154,8 @@ class Audit:
         places += [f"in {name}" for name, text in self._sweep.loaded.code.items() if _SEEDING.search(text)]
         if not places:
             return None
+        if unseeded := self._unseeded_call():  # its values were equal by chance
+            return f"cannot be repeated. {unseeded}"
         return (
             f"are copies of each other: the study never draws from rng, and has a fixed seed {places[0]}.\nDraw "
             "from the argument rng, and pass it on as random_state=rng, or as a seed made by rng.integers(2**32). "
@@ -169,7 +174,8 @@ class Audit:
 
     def _refuse(self, suspect: Stretch, cause: str) -> NoReturn:
         self.suspect = suspect
-        raise Unsound(f"The replications at {self._sweep.record.rectangle.describe(suspect[0])} {cause}")
+        rectangle = self._sweep.record.rectangle
+        raise Unsound(f"The replications{f' at {rectangle.describe(suspect[0])}' if rectangle.axes else ''} {cause}")
 
     def _refuse_unrepeatable(self, position: int, mismatch: Mismatch) -> NoReturn:
         replication, name, before, after = mismatch
@@ -180,11 +186,16 @@ class Audit:
             f'@mc.study(unrepeatable="{name}").',
         )
 
-    def _likely_cause(self) -> str:
-        loaded = self._sweep.loaded
-        for name, text in loaded.code.items():
+    def _unseeded_call(self) -> str | None:
+        for name, text in self._sweep.loaded.code.items():
             if call := _UNSEEDED.search(text):
                 return f"In {name}, {call[0]} starts from no seed. Draw from the argument rng instead."
+        return None
+
+    def _likely_cause(self) -> str:
+        loaded = self._sweep.loaded
+        if unseeded := self._unseeded_call():
+            return unseeded
         if "numba" in loaded.parcel.libraries and any("random." in text for text in loaded.code.values()):
             return (
                 "Inside a Numba function, np.random and random are Numba's own generators, which cannot be seeded "

@@ -18,6 +18,7 @@ from mcengine.validation import Floats
 
 MAX_VARIABLES = 200
 MAX_VALUES = 10_000_000
+TOLERANCE = 1e-9
 _NAME = re.compile(r"(?!__|zarr\.json$)\w[^/\\\x00-\x1f]{0,99}")
 
 
@@ -67,13 +68,13 @@ def _with_labels(record: Record, name: str, dim: str, brought: Labels, varies: b
     return replace(record, labels=record.labels | {dim: list(every)}, sizes=record.sizes | {dim: len(every)})
 
 
-def differing(stored: Floats, fresh: Floats) -> NDArray[np.bool_]:
+def differing(stored: Floats, fresh: Floats, tolerance: float = TOLERANCE) -> NDArray[np.bool_]:
     """Which values do not come out again, for replications along the first axis. Processors agree only to rounding."""
     if np.array_equal(stored, fresh):
         return np.zeros(stored.shape, bool)
     sizes = np.where(np.isfinite(stored), np.abs(stored), 0)
     scale = sizes.max(axis=tuple(range(1, stored.ndim)), keepdims=True, initial=0)
-    return ~np.isclose(fresh, stored, rtol=1e-9, atol=1e-12 * scale, equal_nan=True)
+    return ~np.isclose(fresh, stored, rtol=tolerance, atol=1e-12 * scale, equal_nan=True)
 
 
 def check_names(record: Record) -> None:

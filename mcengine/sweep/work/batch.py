@@ -101,9 +101,8 @@ class Piece:
         outputs = {k: (dims, np.concatenate([v, following.outputs[k][1]])) for k, (dims, v) in self.outputs.items()}
         per_cell, notes = self.per_cell | following.per_cell, self.notes | following.notes
         traces, seconds = self.traces | following.traces, self.seconds + following.seconds
-        return replace(
-            self, stop=following.stop, outputs=outputs, per_cell=per_cell, notes=notes, traces=traces, seconds=seconds
-        )
+        place = self.position, self.start, following.stop
+        return Piece(*place, outputs, per_cell, notes, self.labels, self.unordered, traces, self.is_replay, seconds)
 
     def part(self, start: int, stop: int) -> "Piece":
         rows = slice(start - self.start, stop - self.start)

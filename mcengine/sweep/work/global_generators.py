@@ -18,7 +18,7 @@ REPLICATION, SET_UP = "global generators", "global generators in set-up"
 _UNDRAWN = 624  # a Mersenne Twister's position after it is seeded
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GlobalGenerator:
     """Both are Mersenne Twisters, and stay so: a study that seeds one itself gets its usual numbers."""
 
@@ -81,6 +81,8 @@ class Seeding:
 
     def begin(self, seed_all: bool) -> None:
         """Choose those to seed in the coming replications, and watch the others."""
+        if not (seed_all or self.in_use or self.seeded) and self._twins:
+            return
         self.seeded = list(GENERATORS) if seed_all else list(self.in_use)
         for generator in GENERATORS:
             if generator in self.seeded:

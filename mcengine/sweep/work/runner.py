@@ -3,14 +3,13 @@
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import replace
 
 from mcengine.allocator import keep_freed_memory
 from mcengine.errors import OutputError
 from mcengine.streams import Streams
 from mcengine.sweep.collect import as_array
+from mcengine.sweep.function import FunctionStudy
 from mcengine.sweep.labels import FixedDimensions, Labelled
 from mcengine.sweep.notes import Note
 from mcengine.sweep.study import Cell, Outputs, Rows, Study
@@ -21,6 +20,7 @@ IDLE = -1
 """The position that the pulse shows while no replication runs."""
 
 _SLICE_GROWTH = 16
+_LONGEST_FUNCTION_SLICE = 8192  # so that the dicts that it returns stay in the processor's cache
 _PREPARED_CELLS = 40
 
 
@@ -34,6 +34,7 @@ class Runner:
         keep_freed_memory()
         self._job, self._study, self._pulse = job, study, pulse
         self._cells: dict[bytes, ReadyCell] = {}
+        self._longest_slice = _LONGEST_FUNCTION_SLICE if isinstance(study, FunctionStudy) else 2**62
         self._fixed = FixedDimensions({**study.labels, **job.shared})
         self._lock = threading.Lock()
 
@@ -45,7 +46,7 @@ class Runner:
             row, last = span.start // block, -(-span.stop // block)
             while row < last:
                 began = time.perf_counter()
-                count = 1 if batch.singly else cell.affordable(deadline - began)
+                count = 1 if batch.singly else min(cell.affordable(deadline - began), self._longest_slice)
                 rows = range(row, min(row + count, last))
                 pieces = self._slice(cell, span, rows)
                 ended = time.perf_counter()
@@ -80,9 +81,7 @@ class Runner:
             self._pulse[0], self._pulse[1], self._pulse[2] = span.position, rows.start, len(rows)
 
     def _streams(self, span: Span, rows: range) -> Streams:
-        if self._pulse is None:
-            return Streams(span.point.identity, rows)
-        return PulsingStreams(span.point.identity, rows, self._pulse)
+        return Streams(span.point.identity, rows, self._pulse)
 
     def _evaluate(self, cell: "ReadyCell", span: Span, rows: range) -> Iterator[Piece]:
         """An exception that escapes the study is traced to the rows that raise it."""
@@ -123,11 +122,16 @@ class Runner:
 
     def _checked(self, piece: Piece, outputs: Outputs, leading: tuple[int, ...]) -> Outputs:
         """Check shapes against dimensions, drop those of shared constants, and give the piece any labels."""
-        shared, constant, checked = self._job.shared, self._job.constant, {}
+        shared, constant = self._job.shared, self._job.constant
+        checked: Outputs = {}
         for name, (dims, given) in outputs.items():
-            values = as_array(name, given, len(leading))
+            # A function's outputs have been through this already.
+            values = given if isinstance(self._study, FunctionStudy) else as_array(name, given, len(leading))
             if isinstance(values, Labelled):
                 values = self._unlabelled(piece, name, dims, values)
+            if not dims and values.shape == leading:
+                checked[name] = (), values
+                continue
             own = values.shape[len(leading) :]
             needed = tuple(len(shared[dim]) if dim in shared else n for dim, n in zip(dims, own, strict=False))
             if len(dims) != len(own) or values.shape != leading + needed:
@@ -184,16 +188,3 @@ class ReadyCell:
     def took(self, rows: int, seconds: float) -> None:
         self._row_seconds = max(seconds, 1e-9) / rows
         self._most_rows = max(self._most_rows, rows * _SLICE_GROWTH)
-
-
-@dataclass(frozen=True, slots=True)
-class PulsingStreams(Streams):
-    """Shows a watching process which row is running."""
-
-    pulse: memoryview
-
-    def generators(self, purpose: str) -> Iterator[np.random.Generator]:
-        pulse = self.pulse
-        pulse[2] = 1
-        for pulse[1], rng in zip(self.rows, Streams.generators(self, purpose), strict=True):
-            yield rng

@@ -30,7 +30,7 @@ class Trace(NamedTuple):
     """Where it makes a generator of its own. This is looked for only if it draws from no other."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class TracedStreams(Streams):
     """Notes whether anything is drawn from the streams."""
 

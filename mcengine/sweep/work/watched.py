@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcengine.streams import Streams
+from mcengine.sweep.function import FunctionStudy
 from mcengine.sweep.work.batch import Batch, Job, Outcome, Piece, Span
 from mcengine.sweep.work.file_watch import FileWatch
 from mcengine.sweep.work.global_generators import GENERATORS, SET_UP, Seeding, shielded_imports
@@ -25,6 +26,8 @@ class WatchedRunner(Runner):
         # A generator may feed just the outputs that are declared unrepeatable. Then the replays decide.
         self._kept = KeptGenerators({} if study.unrepeatable else generators)
         self._seeding = Seeding()
+        # Any other study may draw for many rows at once, so it gets one at a time while there is seeding to do.
+        self._runs_in_turn = isinstance(study, FunctionStudy)
         self._row_seconds = math.inf
         self._last_streams: TracedStreams | None = None
 
@@ -57,7 +60,7 @@ class WatchedRunner(Runner):
             self._seeding.seed(Streams(span.point.identity, range(1)), SET_UP)
             cell.start_afresh(self._study.cell(span.point.arguments, self._job.shared))
             cell.prepared()
-        if not span.is_traced and (self._study.runs_in_turn or not self._seeding.seeded):
+        if not span.is_traced and (self._runs_in_turn or not self._seeding.seeded):
             return list(self._evaluate(cell, span, rows))
         return [piece for row in rows for piece in self._alone(cell, span, range(row, row + 1))]
 
@@ -70,12 +73,12 @@ class WatchedRunner(Runner):
 
     def _streams(self, span: Span, rows: range) -> Streams:
         streams = super()._streams(span, rows)
-        if self._seeding.seeded and self._study.runs_in_turn:
-            streams = _SeedingStreams(streams.identity, rows, streams, self._seeding)
+        if self._seeding.seeded and self._runs_in_turn:
+            streams = _SeedingStreams(streams.identity, rows, inner=streams, seeding=self._seeding)
         else:
             self._seeding.seed(streams)
         if span.is_traced:
-            streams = self._last_streams = TracedStreams(streams.identity, rows, streams)
+            streams = self._last_streams = TracedStreams(streams.identity, rows, inner=streams)
         return streams
 
     def _trace(self, cell: ReadyCell, span: Span, row: range) -> Trace:
@@ -93,7 +96,7 @@ class WatchedRunner(Runner):
         return trace._replace(own_generator=place or (script and f"in {script}"))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class _SeedingStreams(Streams):
     inner: Streams
     seeding: Seeding

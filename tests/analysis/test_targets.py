@@ -1,0 +1,99 @@
+"""What each measure rests on, and the truth and level that it is held to."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from montecarlo import assert_binomial
+from sweeps import ROOT, cli, experiment
+
+import mcengine as mc
+
+
+def lacks_some_errors(rng, level):
+    return {"estimate": rng.normal(0, level), "se": np.nan if rng.random() < 0.35 else level}
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    store = tmp_path_factory.mktemp("targets") / "sweep.zarr"
+    mc.run(experiment(lacks_some_errors, 1000, level=[0.1, 0.5]), store)
+    return store
+
+
+def test_each_measure_has_its_own_count():
+    se = np.where(np.arange(1000) < 346, np.nan, 1)
+    ds = xr.Dataset({"estimate": ("replication", np.linspace(-3, 3, 1000)), "se": ("replication", se)})
+    found = mc.performance(ds, 0.1)
+    counts = {name[:-2]: int(found[name]) for name in found if name.endswith("_n")}
+    assert counts == dict.fromkeys(["bias", "relbias", "empse", "mse", "rmse"], 1000) | dict.fromkeys(
+        ["modelse", "relerror", "coverage", "becoverage", "power", "width"], 654
+    )
+    assert (found.n_used, mc.performance(ds, 0, measures=["coverage"]).n_used) == (654, 654)
+    rivals = xr.concat([ds, ds.assign(se=ds.se.fillna(1))], "rival").assign_coords(rival=["a", "b"])
+    for paired in (True, False):
+        compared = mc.compare(rivals, "rival", "a", 0, paired=paired).sel(rival="b")
+        assert (compared.difference_n, compared.coverage_difference_n, compared.n_used) == (1000, 654, 654)
+
+
+def test_tables_and_plots_give_the_counts(sweep):
+    counts = mc.open(sweep).se.count("replication").values.tolist()
+    shown = cli("show", sweep, "--measure", "bias,coverage", "--truth", 0, "--format", "csv")
+    table = pd.read_csv(io.StringIO(shown.stdout))
+    assert (table.bias_n.tolist(), table.coverage_n.tolist()) == ([1000, 1000], counts)
+    assert f"NaN or infinite: {2000 - sum(counts)} of coverage" in shown.stderr
+    records = json.loads(cli("show", sweep, "--measure", "bias,coverage", "--truth", 0, "--json").stdout)
+    assert [record["used"] for record in records] == [1000, 1000, *counts]
+    footer = mc.plots.curves(mc.open(sweep), "coverage", truth=0).get_supxlabel()
+    assert f"{min(counts)} to {max(counts)}" in " ".join(footer.split())
+
+
+def test_a_parameter_called_level_is_the_confidence_level_only_when_named(sweep):
+    ds = mc.open(sweep)
+    found = mc.performance(ds, 0)
+    assert_binomial(found.coverage.values, found.coverage_n.values, 0.95)
+    assert found.coverage.ideal == 0.95
+    named = mc.performance(ds, 0, level="level")
+    assert_binomial(named.coverage.values, named.coverage_n.values, [0.1, 0.5])
+    records = json.loads(cli("show", sweep, "--measure", "coverage", "--truth", 0, "--level", "level", "--json").stdout)
+    assert [record["value"] for record in records] == named.coverage.values.tolist()
+
+
+def test_the_estimation_study_declares_its_level_also_in_a_store_from_the_release(store):
+    ds = mc.run(experiment("estimation", design="direct", prevalence=0.3, n=50, level=0.8), store)
+    kept = mc.open(ROOT / "tests/stores/estimation.zarr").assign_coords(level=0.8)
+    assert mc.performance(ds).coverage.ideal == mc.performance(kept).coverage.ideal == 0.8
+
+
+GRID = [round(0.1 * i, 1) for i in range(11)]
+EXACT = xr.Dataset({"estimate": (("p", "replication"), np.transpose([GRID] * 3))}, {"p": GRID})
+
+
+@pytest.mark.parametrize(
+    "axis", [np.linspace(0, 1, 11), np.linspace(1, 0, 11), np.linspace(-0.3, 2, 24), np.linspace(0, 1, 11, dtype="f4")]
+)
+def test_a_truth_is_matched_up_to_rounding(axis):
+    truth = xr.DataArray(axis, {"p": axis})
+    bias = mc.performance(EXACT, truth).bias
+    assert bias.p.values.tolist() == GRID
+    np.testing.assert_allclose(bias, 0, atol=1e-7)
+    assert mc.performance(EXACT.sel(p=0.3), truth).bias == pytest.approx(0, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("truth", "message"),
+    [
+        (xr.DataArray(GRID[1:], {"p": GRID[1:]}), "no value at p = 0.0"),
+        (xr.DataArray(GRID, {"p": np.multiply(GRID, 1.0001)}), "no value at p = 0.1"),
+        (xr.DataArray(GRID, {"p": list(map(str, GRID))}), "no value at p"),
+        (xr.DataArray([1, 2], {"p": [0, 0]}), "repeats p"),
+        (xr.DataArray([1, 2], dims="p"), "2 values along 'p'"),
+        (xr.DataArray(GRID, {"q": GRID}), "'q', which is not an axis"),
+    ],
+)
+def test_a_truth_that_does_not_fit_is_an_error(truth, message):
+    with pytest.raises(mc.InputError, match=message):
+        mc.performance(EXACT, truth)
