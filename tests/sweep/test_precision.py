@@ -64,7 +64,7 @@ def test_a_constant_output_stops_in_the_end(store):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("of", ["estimate", "bias"])
-def test_skewed_values_are_as_unbiased_and_as_well_covered_as_with_a_fixed_count(tmp_path, of):
+def test_skewed_values_have_little_bias_and_are_as_well_covered_as_with_a_fixed_count(tmp_path, of):
     @mc.study(block=1000)
     def study(rng, size, copy):
         return {"estimate": rng.lognormal(0, 1.5, size)}
@@ -77,7 +77,8 @@ def test_skewed_values_are_as_unbiased_and_as_well_covered_as_with_a_fixed_count
     truth = np.exp(1.5**2 / 2)
     means, errors, counts = means_and_errors("stopped", 20_000, precision={"of": of, "mcse": 0.4, "truth": 0})
     fixed, fixed_errors, _ = means_and_errors("fixed", int(counts.median()))
-    assert_within_error(means.mean(), truth, means.std() / 20)
+    # The rule leaves a bias of about a tenth of the error asked for. Without it, that is two thirds.
+    assert_within_error(means.mean(), truth, means.std() / 20, rounding=0.11 * 0.4)
     shares = [float((abs(m - truth) < 1.96 * e).mean()) for m, e in ((means, errors), (fixed, fixed_errors))]
     assert_same_shares(shares[0], 400, shares[1], 400)
 
