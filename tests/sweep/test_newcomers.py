@@ -170,10 +170,6 @@ def study(rng): return model.fit(rng.normal(size=(9, 2)), rng.normal(size=9)).co
         "DATA = pd.DataFrame({'y': np.zeros(9)})\ndef study(rng):\n    DATA['y'] += rng.normal(size=9)\n    return DATA.y.mean()",
         "keeps something",
     ),
-    "a design that is drawn once on each worker": (
-        "import functools\n@functools.cache\ndef design(): return np.random.randn(5)\ndef study(rng): return design() @ rng.normal(size=5)",
-        "keeps something",
-    ),
     "SciPy's quasi-random numbers without a seed": (
         "from scipy.stats import qmc\ndef study(rng): return qmc.LatinHypercube(2).random(8).prod(axis=1).mean()",
         "generator other than rng",

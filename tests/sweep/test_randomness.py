@@ -203,6 +203,16 @@ def test_what_cannot_be_seeded_stops_the_first_run_and_leaves_no_store(tmp_path,
     assert not store.exists()
 
 
+@pytest.mark.parametrize(("source", "workers"), [("np.random", 2), ("np.random", 4), ("np.random.default_rng()", 1)])
+def test_what_each_process_draws_once_and_keeps_is_refused(tmp_path, store, source, workers):
+    code = (
+        f"import functools, time, numpy as np\n@functools.cache\ndef design(): return {source}.normal()\n"
+        "def study(rng): return time.sleep(0.002) or design() + rng.normal()"
+    )
+    with pytest.raises(mc.InputError, match="cannot be repeated"):
+        mc.run(write_experiment(tmp_path, code, replications=5000), store, workers=workers)
+
+
 def test_a_fixed_seed_in_an_outside_program_is_named(tmp_path):
     (tmp_path / "draw.awk").write_text("BEGIN { srand(1); print rand() }")
     code = "import subprocess\ndef study(rng): return float(subprocess.check_output(['awk', '-f', 'draw.awk']))"
@@ -257,5 +267,5 @@ def test_a_slow_study_runs_few_replications_twice(tmp_path, store):
         time.sleep(0.06)
         return np.random.random()
 
-    mc.run(experiment(study, 40), store, workers=4)
-    assert 40 < len((tmp_path / "calls").read_text()) <= 46
+    mc.run(experiment(study, 40), store, workers=1)
+    assert 40 < len((tmp_path / "calls").read_text()) <= 40 + 1 + 3  # the first, and what fits into 0.1 s and 1%

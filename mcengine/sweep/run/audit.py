@@ -1,7 +1,7 @@
 """Checks beside a run, that the study's replications can be had again and are not copies of each other."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import numpy as np
@@ -19,6 +19,7 @@ _OPENING = (2000, 0.1)  # the replications and the seconds of work that replays 
 _CAUTIOUS_SECONDS = 2.0
 _SHARE, _CAUTIOUS_SHARE = 0.01, 0.05
 _ENOUGH_COARSE_ROWS = 200
+_MOST_TRIES = 4
 _ROWS_A_BATCH, _PIECES_A_BATCH = 250, 16
 _CLUSTER_TOLERANCE = 1e-3  # its processors may round differently, and an optimiser magnifies that
 _SEEDING = re.compile(r"(seed|PRNGKey)\w*\(")
@@ -33,6 +34,7 @@ class _Replay:
     seconds_each: float
     is_opening: bool
     rows_left: int
+    tries: int
 
 
 class Audit:
@@ -40,6 +42,9 @@ class Audit:
 
     Replays get a little time at the start, and then a share of the work. They get more for the first replication of a
     cell, and while only coarse values have been seen, such as 0 and 1, which often agree by chance.
+
+    What a process draws once and keeps is the same in its own replays. So something from each process is replayed
+    until that has happened in another.
     """
 
     def __init__(self, sweep: Sweep) -> None:
@@ -51,7 +56,9 @@ class Audit:
         self._is_traced = np.zeros(sweep.record.rectangle.size, bool)
         self._probed_rows = self._replayed_rows = self._replayed_cells = 0
         self._work_seconds = self._replay_seconds = 0.0
-        self._has_fine_values = False
+        self._are_values_coarse: bool | None = None
+        self._processes: dict[str, bool] = {}
+        """Whether each has been compared with another."""
         self.suspect: Stretch | None = None
         """The replications that a refusal rests on."""
 
@@ -67,8 +74,10 @@ class Audit:
     def review(self, pieces: list[Piece], plan: Plan) -> list[Piece]:
         """Check a batch's results, put replays of some into the plan, and return those that are to be stored."""
         for piece in pieces:
+            if piece.process:
+                self._processes.setdefault(piece.process, False)
             if piece.is_replay:
-                self._compare(piece)
+                self._compare(piece, plan)
             if piece.traces:
                 self._read_traces(piece)
         fresh = [piece for piece in pieces if not piece.is_replay]
@@ -80,40 +89,48 @@ class Audit:
         self._probed_rows -= sum(piece.stop - piece.start for piece in fresh)
         return fresh
 
-    def _replay(self, piece: Piece, most: int, plan: Plan) -> int:
+    def _replay(self, piece: Piece, most: int, plan: Plan, tries: int = 1) -> int:
         """Plan as much of the piece again as time allows, and return how many replications that is."""
-        block, length = self._study.block, piece.stop - piece.start
-        seconds_each = piece.seconds / max(length, block)
-        affordable = int(self._seconds_left(piece.position) / max(seconds_each * block, 1e-9))
-        is_first = not self._replayed_rows
-        streams = max(min(affordable, -(-most // block)), int(is_first))
+        block, length, position = self._study.block, piece.stop - piece.start, piece.position
+        is_first = not self._replayed_rows  # it is due at any price, and its time includes imports
+        seconds_each = 0 if is_first else piece.seconds / max(length, block)
+        streams = 1 if is_first else min(self._affordable(piece, seconds_each * block), -(-most // block))
         # Equal values may be honest. Only a trace can tell.
-        is_traced = streams >= TRACED_ROWS and not self._is_traced[piece.position] and self._starts_with_copies(piece)
+        is_traced = streams >= TRACED_ROWS and not self._is_traced[position] and self._starts_with_copies(piece)
         count = min((TRACED_ROWS if is_traced else streams) * block, length)
-        if count <= 0:
+        if not count:
             return 0
-        seconds_each = 0 if is_first else seconds_each  # that one is due at any price, and has paid for imports
-        replay = _Replay(piece.part(piece.start, piece.start + count), seconds_each, self._probed_rows > 0, count)
-        self._replays.setdefault(piece.position, []).append(replay)
+        original = piece.part(piece.start, piece.start + count)
+        replay = _Replay(original, seconds_each, self._probed_rows > 0, count, tries)
+        self._replays.setdefault(position, []).append(replay)
         self._replay_seconds += count * seconds_each
         self._replayed_rows += count
-        self._replayed_cells += not self._is_replayed[piece.position]
-        self._is_replayed[piece.position] = True
-        self._is_traced[piece.position] |= is_traced
-        plan.put_first([(piece.position, piece.start, piece.start + count)], is_traced, is_replay=True)
+        self._replayed_cells += not self._is_replayed[position]
+        self._is_replayed[position] = True
+        self._is_traced[position] |= is_traced
+        flags = {"is_traced": is_traced, "needs_new_process": is_first and self._unseeded_call() is not None}
+        plan.put_first([(position, original.start, original.stop)], is_replay=True, **flags)
         return count
 
-    def _seconds_left(self, position: int) -> float:
-        is_coarse = not self._has_fine_values and self._replayed_rows < _ENOUGH_COARSE_ROWS
-        is_new_cell = not self._is_replayed[position] and self._replayed_cells < _PIECES_A_BATCH
-        opening = _CAUTIOUS_SECONDS if is_coarse or is_new_cell else _OPENING[1]
-        return opening + (_CAUTIOUS_SHARE if is_coarse else _SHARE) * self._work_seconds - self._replay_seconds
+    def _affordable(self, piece: Piece, stream_seconds: float) -> int:
+        """How many of its streams there is time to replay."""
+        usual = _OPENING[1] + _SHARE * self._work_seconds - self._replay_seconds
+        cautious = _CAUTIOUS_SECONDS + _CAUTIOUS_SHARE * self._work_seconds - self._replay_seconds
+        is_coarse = self._are_values_coarse and self._replayed_rows < _ENOUGH_COARSE_ROWS
+        streams = int(max(cautious if is_coarse else usual, 0) / max(stream_seconds, 1e-9))
+        is_new_cell = not self._is_replayed[piece.position] and self._replayed_cells < _PIECES_A_BATCH
+        if (is_new_cell or self._is_unmatched(piece.process)) and stream_seconds <= cautious:
+            return max(streams, 1)
+        return streams
 
-    def _compare(self, again: Piece) -> None:
+    def _is_unmatched(self, process: str) -> bool:
+        return len(self._processes) > 1 and not self._processes.get(process, True)
+
+    def _compare(self, again: Piece, plan: Plan) -> None:
         """A replay may come back in parts, or joined to its neighbour."""
         for replay in list(self._replays[again.position]):
             start, stop = max(replay.original.start, again.start), min(replay.original.stop, again.stop)
-            if start >= stop:
+            if start >= stop or not replay.rows_left:
                 continue
             before, after = replay.original.part(start, stop), again.part(start, stop)
             if mismatch := first_mismatch(before, after, self._study.unrepeatable, self._tolerance):
@@ -121,6 +138,10 @@ class Audit:
             seconds_each = again.seconds / (again.stop - again.start)
             self._replay_seconds -= (stop - start) * max(replay.seconds_each - seconds_each, 0)
             replay.rows_left -= stop - start
+            if again.process != before.process:
+                self._processes |= {process: True for process in (again.process, before.process) if process}
+            elif not replay.rows_left and replay.tries < _MOST_TRIES and self._is_unmatched(again.process):
+                self._replay(replace(before, seconds=min(before.seconds, after.seconds)), 1, plan, replay.tries + 1)
         self._replays[again.position] = [one for one in self._replays[again.position] if one.rows_left]
         if not self._replays[again.position]:
             del self._replays[again.position]
@@ -134,8 +155,9 @@ class Audit:
         traces, parts = zip(*self._traces.pop(piece.position).values(), strict=True)
         rows = [self._first_row(part) for part in parts]
         are_copies = rows[0].size > 0 and all(np.array_equal(row, rows[0], equal_nan=True) for row in rows)
-        if not are_copies and len({row.size for row in rows}) == 1:
-            self._has_fine_values |= bool(((rows[0] != rows[1]) & (np.modf(rows[0])[0] ** 2 > 0)).any())
+        if self._are_values_coarse is not False and rows[0].size == rows[1].size:
+            has_fraction = np.abs(np.modf(rows[0])[0]) > 0
+            self._are_values_coarse = not (has_fraction & (rows[0] != rows[1])).any()
         if cause := self._fixed_seed(traces, are_copies):
             self._refuse((piece.position, min(seen), min(max(seen) + block, self._sweep.record.replications)), cause)
 
@@ -203,6 +225,6 @@ class Audit:
             )
         return (
             "The study draws from a generator other than rng, np.random and random, or keeps something from one "
-            "replication to the next, such as a global that it changes. Give libraries and programs rng, or a seed "
-            "made by rng.integers(2**32), and work on copies of shared data."
+            "replication to the next, such as a changed global or a cached draw. Give libraries and programs rng, "
+            "or a seed made by rng.integers(2**32), and work on copies of shared data."
         )

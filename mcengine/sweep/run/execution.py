@@ -219,7 +219,7 @@ class _Run:
         recorder.awaited = {position for position, _, _ in probes}
         probed = sum(stop - start for _, start, stop in probes)
         plan = Plan(self.sweep.cells, plans.pending(store, cells, stop, probes), remaining - probed)
-        plan.put_first(probes, is_traced=job.is_watched, is_replay=False)
+        plan.put_first(probes, is_traced=job.is_watched)
         if job.is_watched:
             audit.expect(probes)
         for pieces in self.driver.results(plan):

@@ -57,8 +57,9 @@ class Plan:
         self._next.extendleft(reversed(spans))
         self.remaining += sum(span.stop - span.start for span in spans)
 
-    def put_first(self, stretches: Iterable[Stretch], is_traced: bool, is_replay: bool) -> None:
-        self.give_back([Span(*one, self._cells.point(one[0]), is_traced, is_replay) for one in stretches])
+    def put_first(self, stretches: Iterable[Stretch], **flags: bool) -> None:
+        """The flags are those of a `Span`."""
+        self.give_back([Span(*one, self._cells.point(one[0]), **flags) for one in stretches])
 
     def abandon(self) -> None:
         self._ahead, self._next, self.remaining = iter(()), deque(), 0

@@ -50,10 +50,11 @@ class Span(NamedTuple):
     """Whether to report how each replication drew its random numbers."""
     is_replay: bool = False
     """Whether the results are only to be compared with earlier ones."""
+    needs_new_process: bool = False
 
     def part(self, start: int, stop: int) -> "Span":
         start, stop = max(start, self.start), min(stop, self.stop)
-        return Span(self.position, start, stop, self.point, self.is_traced, self.is_replay)
+        return Span(self.position, start, stop, self.point, self.is_traced, self.is_replay, self.needs_new_process)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,8 @@ class Piece:
     traces: dict[int, Trace] = field(default_factory=dict)
     is_replay: bool = False
     seconds: float = 0.0
+    process: str = ""
+    """A token of the process that ran it."""
 
     def failures(self) -> list[int]:
         return [replication for replication, note in self.notes.items() if note.error]
@@ -108,7 +111,8 @@ class Piece:
         rows = slice(start - self.start, stop - self.start)
         outputs = {name: (dims, values[rows]) for name, (dims, values) in self.outputs.items()}
         notes = {replication: note for replication, note in self.notes.items() if start <= replication < stop}
-        return replace(self, start=start, stop=stop, outputs=outputs, notes=notes)
+        seconds = self.seconds * (stop - start) / (self.stop - self.start)
+        return replace(self, start=start, stop=stop, outputs=outputs, notes=notes, seconds=seconds)
 
     def along(self, labels: Mapping[str, Sequence[Value]], names: Iterable[str]) -> "Piece":
         """With the outputs `names` placed along these labels of each dimension, which hold all of their own."""

@@ -73,7 +73,7 @@ class _Bench:
         with self._lock:
             if self.closed.is_set():
                 raise WorkerLost
-            worker = self._runner if self._runner and not batch.losses else self._free_sandbox()
+            worker = self._runner if self._runner and not batch.losses else self._free_sandbox(batch)
             self._running += 1
         try:
             return worker.run(batch)
@@ -91,8 +91,9 @@ class _Bench:
         for sandbox in self._sandboxes:
             sandbox.close()
 
-    def _free_sandbox(self) -> Sandbox:
-        if self._idle:
-            return self._idle.pop()
+    def _free_sandbox(self, batch: Batch) -> Sandbox:
+        """They take turns, so that a replay is likely to run in another process than its original did."""
+        if self._idle and not any(span.needs_new_process for span in batch.spans):
+            return self._idle.pop(0)
         self._sandboxes.append(Sandbox(self._job))
         return self._sandboxes[-1]

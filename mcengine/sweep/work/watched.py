@@ -2,6 +2,7 @@
 
 import math
 import time
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -28,12 +29,14 @@ class WatchedRunner(Runner):
         self._seeding = Seeding()
         # Any other study may draw for many rows at once, so it gets one at a time while there is seeding to do.
         self._runs_in_turn = isinstance(study, FunctionStudy)
-        self._row_seconds = math.inf
+        self._token, self._row_seconds = uuid.uuid4().hex, math.inf
         self._last_streams: TracedStreams | None = None
 
     def run(self, batch: Batch) -> Outcome:
         with shielded_imports():
             outcome = super().run(batch)
+        for piece in outcome.pieces:
+            piece.process = self._token
         if outcome.pieces:
             outcome.sightings, outcome.libraries = self._files.report()
         return outcome
