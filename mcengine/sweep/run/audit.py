@@ -19,7 +19,8 @@ _OPENING = (2000, 0.1)  # the replications and the seconds of work that replays 
 _CAUTIOUS_SECONDS = 2.0
 _SHARE, _CAUTIOUS_SHARE = 0.01, 0.05
 _ENOUGH_COARSE_ROWS = 200
-_MOST_TRIES = 4
+_MOST_TRIES = 8
+_LEAST_TRACE_SECONDS = 0.005  # what the engine spends on it, generously
 _ROWS_A_BATCH, _PIECES_A_BATCH = 250, 16
 _CLUSTER_TOLERANCE = 1e-3  # its processors may round differently, and an optimiser magnifies that
 _SEEDING = re.compile(r"(seed|PRNGKey)\w*\(")
@@ -44,7 +45,7 @@ class Audit:
     cell, and while only coarse values have been seen, such as 0 and 1, which often agree by chance.
 
     What a process draws once and keeps is the same in its own replays. So something from each process is replayed
-    until that has happened in another.
+    until it has agreed with the others.
     """
 
     def __init__(self, sweep: Sweep) -> None:
@@ -55,10 +56,11 @@ class Audit:
         self._is_replayed = np.zeros(sweep.record.rectangle.size, bool)
         self._is_traced = np.zeros(sweep.record.rectangle.size, bool)
         self._probed_rows = self._replayed_rows = self._replayed_cells = 0
-        self._work_seconds = self._replay_seconds = 0.0
+        self._first_values = np.zeros(sweep.record.rectangle.size, np.int64)
+        self._work_seconds = self._replay_seconds = self._trace_seconds = 0.0
         self._are_values_coarse: bool | None = None
-        self._processes: dict[str, bool] = {}
-        """Whether each has been compared with another."""
+        self._matched: set[str] = set()
+        """The first process to be heard from, and those that have agreed with one of this set."""
         self.suspect: Stretch | None = None
         """The replications that a refusal rests on."""
 
@@ -74,18 +76,21 @@ class Audit:
     def review(self, pieces: list[Piece], plan: Plan) -> list[Piece]:
         """Check a batch's results, put replays of some into the plan, and return those that are to be stored."""
         for piece in pieces:
-            if piece.process:
-                self._processes.setdefault(piece.process, False)
-            if piece.is_replay:
-                self._compare(piece, plan)
+            if not self._matched and piece.process:
+                self._matched.add(piece.process)
             if piece.traces:
                 self._read_traces(piece)
+            elif piece.is_replay and piece.position in self._replays:
+                self._compare(piece, plan)
         fresh = [piece for piece in pieces if not piece.is_replay]
         self._work_seconds += sum(piece.seconds for piece in fresh)
         rows = max(_OPENING[0] - self._replayed_rows, _ROWS_A_BATCH)
         for piece in fresh[:: -(-len(fresh) // _PIECES_A_BATCH) or 1]:
             if piece.outputs and rows > 0:
                 rows -= self._replay(piece, rows, plan)
+        for piece in fresh:
+            if piece.outputs and not self._is_traced[piece.position] and self._has_copies(piece):
+                self._trace(piece, plan)
         self._probed_rows -= sum(piece.stop - piece.start for piece in fresh)
         return fresh
 
@@ -95,9 +100,7 @@ class Audit:
         is_first = not self._replayed_rows  # it is due at any price, and its time includes imports
         seconds_each = 0 if is_first else piece.seconds / max(length, block)
         streams = 1 if is_first else min(self._affordable(piece, seconds_each * block), -(-most // block))
-        # Equal values may be honest. Only a trace can tell.
-        is_traced = streams >= TRACED_ROWS and not self._is_traced[position] and self._starts_with_copies(piece)
-        count = min((TRACED_ROWS if is_traced else streams) * block, length)
+        count = min(streams * block, length)
         if not count:
             return 0
         original = piece.part(piece.start, piece.start + count)
@@ -107,9 +110,8 @@ class Audit:
         self._replayed_rows += count
         self._replayed_cells += not self._is_replayed[position]
         self._is_replayed[position] = True
-        self._is_traced[position] |= is_traced
-        flags = {"is_traced": is_traced, "needs_new_process": is_first and self._unseeded_call() is not None}
-        plan.put_first([(position, original.start, original.stop)], is_replay=True, **flags)
+        needs_new_process = is_first and self._unseeded_call() is not None
+        plan.put_first([(position, original.start, original.stop)], is_replay=True, needs_new_process=needs_new_process)
         return count
 
     def _affordable(self, piece: Piece, stream_seconds: float) -> int:
@@ -123,14 +125,34 @@ class Audit:
             return max(streams, 1)
         return streams
 
+    def _has_copies(self, piece: Piece) -> bool:
+        """Whether it starts as its second stream does, or as the last piece of its cell did."""
+        values = next((v for name, (_, v) in piece.outputs.items() if name not in self._study.unrepeatable), None)
+        if values is None:
+            return False
+        first, block = hash(values[0].tobytes()), self._study.block
+        other = hash(values[block].tobytes()) if len(values) > block else self._first_values[piece.position]
+        self._first_values[piece.position] = first
+        return first == other
+
+    def _trace(self, piece: Piece, plan: Plan) -> None:
+        """Equal values may be honest. Only a trace can tell."""
+        block = self._study.block
+        stop = min(TRACED_ROWS * block, self._sweep.record.replications)
+        seconds = stop * piece.seconds / max(piece.stop - piece.start, block)
+        if self._trace_seconds + seconds <= _CAUTIOUS_SECONDS + _SHARE * self._work_seconds:
+            self._trace_seconds += max(seconds, _LEAST_TRACE_SECONDS)
+            self._is_traced[piece.position] = True
+            plan.put_first([(piece.position, 0, stop)], is_traced=True, is_replay=True)
+
     def _is_unmatched(self, process: str) -> bool:
-        return len(self._processes) > 1 and not self._processes.get(process, True)
+        return bool(process) and process not in self._matched
 
     def _compare(self, again: Piece, plan: Plan) -> None:
         """A replay may come back in parts, or joined to its neighbour."""
         for replay in list(self._replays[again.position]):
             start, stop = max(replay.original.start, again.start), min(replay.original.stop, again.stop)
-            if start >= stop or not replay.rows_left:
+            if start >= stop or replay.rows_left <= 0:
                 continue
             before, after = replay.original.part(start, stop), again.part(start, stop)
             if mismatch := first_mismatch(before, after, self._study.unrepeatable, self._tolerance):
@@ -138,11 +160,11 @@ class Audit:
             seconds_each = again.seconds / (again.stop - again.start)
             self._replay_seconds -= (stop - start) * max(replay.seconds_each - seconds_each, 0)
             replay.rows_left -= stop - start
-            if again.process != before.process:
-                self._processes |= {process: True for process in (again.process, before.process) if process}
-            elif not replay.rows_left and replay.tries < _MOST_TRIES and self._is_unmatched(again.process):
+            if self._matched & (both := {before.process, again.process}):
+                self._matched |= both
+            elif replay.rows_left <= 0 and replay.tries < _MOST_TRIES and self._is_unmatched(before.process):
                 self._replay(replace(before, seconds=min(before.seconds, after.seconds)), 1, plan, replay.tries + 1)
-        self._replays[again.position] = [one for one in self._replays[again.position] if one.rows_left]
+        self._replays[again.position] = [one for one in self._replays[again.position] if one.rows_left > 0]
         if not self._replays[again.position]:
             del self._replays[again.position]
 
@@ -184,15 +206,9 @@ class Audit:
             "If every replication is meant to be the same, ask for one."
         )
 
-    def _first_row(self, piece: Piece, row: int = 0) -> Floats:
+    def _first_row(self, piece: Piece) -> Floats:
         kept = sorted(piece.outputs.keys() - set(self._study.unrepeatable))
-        return np.concatenate([np.empty(0), *(piece.outputs[name][1][row].ravel() for name in kept)])
-
-    def _starts_with_copies(self, piece: Piece) -> bool:
-        block = self._study.block
-        if piece.stop - piece.start <= (TRACED_ROWS - 1) * block:
-            return False
-        return np.array_equal(self._first_row(piece), self._first_row(piece, block), equal_nan=True)
+        return np.concatenate([np.empty(0), *(piece.outputs[name][1][0].ravel() for name in kept)])
 
     def _refuse(self, suspect: Stretch, cause: str) -> NoReturn:
         self.suspect = suspect

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,17 +95,16 @@ class Piece:
         ours, theirs = ({k: (dims, v.shape[1:]) for k, (dims, v) in one.outputs.items()} for one in (self, following))
         if (self.position, self.stop, ours) != (following.position, following.start, theirs):
             return None
-        if (self.labels, self.unordered, self.is_replay) != (
-            following.labels,
-            following.unordered,
-            following.is_replay,
-        ):
+        if self._kind() != following._kind():
             return None
         outputs = {k: (dims, np.concatenate([v, following.outputs[k][1]])) for k, (dims, v) in self.outputs.items()}
         per_cell, notes = self.per_cell | following.per_cell, self.notes | following.notes
         traces, seconds = self.traces | following.traces, self.seconds + following.seconds
         place = self.position, self.start, following.stop
         return Piece(*place, outputs, per_cell, notes, self.labels, self.unordered, traces, self.is_replay, seconds)
+
+    def _kind(self) -> tuple[Any, ...]:
+        return self.labels, self.unordered, self.is_replay, bool(self.traces)
 
     def part(self, start: int, stop: int) -> "Piece":
         rows = slice(start - self.start, stop - self.start)

@@ -53,7 +53,8 @@ class Sandbox:
             else:  # someone else may have killed it, so only a second death in the same place counts
                 outcome = self.run(Batch([suspect], batch.seconds, singly=True))
         for span in batch.spans:
-            is_split = span.position == suspect.position and span.start <= suspect.start < span.stop
+            is_alike = (span.position, span.is_replay) == (suspect.position, suspect.is_replay)
+            is_split = is_alike and span.start <= suspect.start < span.stop
             parts = [span.part(0, suspect.start), span.part(suspect.stop, span.stop)] if is_split else [span]
             outcome.unfinished += [part for part in parts if part.start < part.stop]
         return outcome
