@@ -3,6 +3,7 @@
 python bare.py STUDY REPLICATIONS N...
 """
 
+import random
 import sys
 
 import dask
@@ -17,6 +18,11 @@ BATCHES = 4
 def function(rng, n):
     x = rng.normal(0, 1, n)
     return {"estimate": x.mean(), "largest": x.max()}
+
+
+def with_global_draws(rng, n):
+    x = np.random.normal(0, 1, n)  # noqa: NPY002
+    return {"estimate": x.mean(), "largest": x.max() + random.random()}
 
 
 def own(n, rows):

@@ -55,15 +55,15 @@ def against_kernels(cells):
     ]
 
 
-def against_loop(calls):
+def against_loop(function, calls):
     """A bare loop on one generator, for one core's share of the calls."""
 
     def loop():
         rng = np.random.default_rng(1)
         for _ in range(calls // CORES):
-            bare.function(rng, 200)
+            function(rng, 200)
 
-    experiment = mc.Experiment(bare.function, {"n": 200}, replications=calls, seed=1)
+    experiment = mc.Experiment(function, {"n": 200}, replications=calls, seed=1)
     return partial(mc.run, experiment, "out/sweep.zarr", progress=False), loop
 
 
@@ -104,5 +104,7 @@ def rows():
     yield Row("`mcengine run`, many cells", "Dask and Zarr", "cells", (5, 1000, 10_000, 100_000), many_cells)
     yield Row("`mcengine run`, vectorised", "Dask and Zarr", "replications", (5, 10**6, 10**7, 10**8), vectorised)
     yield Row("`mcengine run`, reproducibility", "limit: the kernels", "cells", (1, 100, 1000), against_kernels)
-    yield Row("`mc.run`, own", "limit: a bare loop", "calls", (40, 200_000, 2_000_000), against_loop)
+    for name, function in (("own", bare.function), ("global generators", bare.with_global_draws)):
+        pair = partial(against_loop, function)
+        yield Row(f"`mc.run`, {name}", "limit: a bare loop", "calls", (40, 200_000, 2_000_000), pair)
     yield Row("`mcengine run`, all tables of both documents", "the aim of a minute", "files", (11,), documents)

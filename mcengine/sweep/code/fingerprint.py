@@ -150,7 +150,8 @@ class Fingerprint:
                 closure[variable] = cell.cell_contents
         if not self._is_own(function.__globals__.get("__name__")):
             held = [value for value in closure.values() if isinstance(value, FunctionType)]
-            if not _is_importable(function):  # a library has made it for the user, from the user's values
+            # A library may have made it from the user's values. The __hash__ that it gives a class holds none.
+            if not (_is_importable(function) or self._adding.endswith("__hash__")):
                 held += [value for value in closure.values() if not isinstance(value, FunctionType)]
                 held += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
             inner = [self._describe(value, frozenset()) for value in held]
@@ -262,7 +263,7 @@ def _unwrapped(value: Any) -> tuple[Any, dict[str, Any]] | None:
         return value.fget, {"set": value.fset, "delete": value.fdel}
     if type(value) is functools.cached_property:
         return value.func, {}
-    if type(value) in (staticmethod, classmethod) or kind == "functools._lru_cache_wrapper":
+    if type(value) in (staticmethod, classmethod, type(np.mean)) or kind == "functools._lru_cache_wrapper":
         return value.__wrapped__, {}
     return None
 

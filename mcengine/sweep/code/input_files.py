@@ -20,6 +20,7 @@ EVERYTHING = "**"
 """The pattern of a listing that holds all files below a folder."""
 
 _FILE_NAME = re.compile(r"[^\n\0]{1,1000}\.\w{1,10}")
+_UNLISTED = re.compile(r"/\.|/__pycache__/|\.zarr/")
 _MOST_FOLDERS = 50
 _known_digests: dict[tuple[str, "Stamp"], str] = {}
 
@@ -88,13 +89,10 @@ def remember(path: Path, stamp: Stamp, content: str) -> None:
 
 
 def listed(pattern: Path) -> list[Path]:
-    """The files that match, less hidden ones and Python's caches."""
+    """The files that match, less hidden ones, Python's caches and what stores hold."""
     found = pattern.parent.rglob("*") if pattern.name == EVERYTHING else pattern.parent.glob(pattern.name)
     return sorted(
-        path
-        for path in found
-        if not any(part.startswith((".", "__pycache__")) for part in path.relative_to(pattern.parent).parts)
-        and stamp_of(path)
+        path for path in found if not _UNLISTED.search(f"/{path.relative_to(pattern.parent)}") and stamp_of(path)
     )
 
 

@@ -66,6 +66,10 @@ class Batch:
     losses: int = 0
     """How many workers were lost with it. After one it runs isolated, in case it was the cause."""
 
+    @property
+    def needs_new_process(self) -> bool:
+        return any(span.needs_new_process for span in self.spans)
+
 
 @dataclass
 class Piece:

@@ -80,7 +80,10 @@ class _Bench:
         finally:
             with self._lock:
                 self._running, self._last_used = self._running - 1, time.monotonic()
-                self._idle += [worker] if isinstance(worker, Sandbox) else []
+                if isinstance(worker, Sandbox) and batch.needs_new_process:
+                    worker.close()
+                elif isinstance(worker, Sandbox):
+                    self._idle.append(worker)
 
     def idle_seconds(self) -> float:
         return 0 if self._running else time.monotonic() - self._last_used
@@ -93,7 +96,7 @@ class _Bench:
 
     def _free_sandbox(self, batch: Batch) -> Sandbox:
         """They take turns, so that a replay is likely to run in another process than its original did."""
-        if self._idle and not any(span.needs_new_process for span in batch.spans):
+        if self._idle and not batch.needs_new_process:
             return self._idle.pop(0)
         self._sandboxes.append(Sandbox(self._job))
         return self._sandboxes[-1]

@@ -1,0 +1,113 @@
+"""Finding a fixed seed inside a study, and naming the likely cause when replications cannot be repeated."""
+
+import re
+
+import numpy as np
+
+from mcengine.sweep.code.loading import LoadedStudy
+from mcengine.sweep.run.plan import Plan, Stretch
+from mcengine.sweep.run.resolution import Sweep
+from mcengine.sweep.work.batch import Piece
+from mcengine.sweep.work.traces import TRACED_ROWS, Trace
+
+_OPENING_SECONDS, _SHARE = 2.0, 0.01  # what traces beyond the probes may take at the start, and of the work
+_LEAST_SECONDS = 0.005  # what the engine itself spends on one, generously
+_SEEDING = re.compile(r"(seed|PRNGKey)\w*\(")
+_UNSEEDED = re.compile(r"[\w.]*(default_rng|RandomState|Random|SeedSequence|seed)\((None)?\)|[\w.]*(urandom|uuid4)\(")
+
+
+class FixedSeeds:
+    """Equal values may be honest, so they are no evidence by themselves. They only get their cell traced."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self._loaded, self._block = sweep.loaded, sweep.loaded.study.block
+        self._replications = sweep.record.replications
+        self._is_traced = np.zeros(sweep.record.rectangle.size, bool)
+        self._first_values = np.zeros(sweep.record.rectangle.size, np.int64)
+        self._traces: dict[int, dict[int, tuple[Trace, bytes]]] = {}
+        self._seconds_left = _OPENING_SECONDS
+
+    def expect(self, probes: list[Stretch]) -> None:
+        self._is_traced[[position for position, _, _ in probes]] = True
+
+    def trace_if_copies(self, piece: Piece, plan: Plan) -> None:
+        self._seconds_left += _SHARE * piece.seconds
+        if self._is_traced[piece.position] or not self._has_copies(piece):
+            return
+        stop = min(TRACED_ROWS * self._block, self._replications)
+        seconds = max(stop * piece.seconds / max(piece.stop - piece.start, self._block), _LEAST_SECONDS)
+        if seconds <= self._seconds_left:
+            self._seconds_left -= seconds
+            self._is_traced[piece.position] = True
+            plan.put_first([(piece.position, 0, stop)], is_traced=True, is_replay=True)
+
+    def read(self, piece: Piece) -> tuple[Stretch, str] | None:
+        """Once enough of a cell's traces are in: the replications that share a seed, and what to say of them."""
+        seen = self._traces.setdefault(piece.position, {})
+        for start, trace in piece.traces.items():
+            seen[start] = trace, self._values(piece, start - piece.start)
+        if len(seen) < max(min(TRACED_ROWS, -(-self._replications // self._block)), 2):
+            return None
+        traces, values = zip(*self._traces.pop(piece.position).values(), strict=True)
+        cause = self._cause(traces, are_copies=len(set(values)) == 1 and bool(values[0]))
+        stretch = piece.position, min(seen), min(max(seen) + self._block, self._replications)
+        return (stretch, cause) if cause else None
+
+    def _has_copies(self, piece: Piece) -> bool:
+        """Whether it starts as its second stream does, or as the last piece of its cell did."""
+        if not (first := self._values(piece, 0)):
+            return False
+        if piece.stop - piece.start > self._block:
+            return first == self._values(piece, self._block)
+        last, self._first_values[piece.position] = self._first_values[piece.position], hash(first)
+        return hash(first) == last
+
+    def _values(self, piece: Piece, row: int) -> bytes:
+        unrepeatable = self._loaded.study.unrepeatable
+        return b"".join(
+            values[row].tobytes() for name, (_, values) in piece.outputs.items() if name not in unrepeatable
+        )
+
+    def _cause(self, traces: tuple[Trace, ...], are_copies: bool) -> str | None:
+        for name, end in traces[0].global_ends.items():
+            if all(trace.global_ends.get(name) == end for trace in traces):
+                return (
+                    f"are all given the same draws by {name}: the study, or a function that it calls, fixes the seed "
+                    f"with {name}.seed(…).\nRemove that line, since each replication seeds {name} from its own stream. "
+                    "Make anything that is meant to stay fixed outside the study, or with a generator of its own."
+                )
+        if not are_copies or any(trace.uses_rng or trace.global_ends for trace in traces):
+            return None
+        places = [trace.own_generator for trace in traces if trace.own_generator]
+        places += [f"in {name}" for name, text in self._loaded.code.items() if _SEEDING.search(text)]
+        if not places:
+            return None
+        if unseeded := unseeded_call(self._loaded):  # its values were equal by chance
+            return f"cannot be repeated. {unseeded}"
+        return (
+            f"are copies of each other: the study never draws from rng, and has a fixed seed {places[0]}.\nDraw "
+            "from the argument rng, and pass it on as random_state=rng, or as a seed made by rng.integers(2**32). "
+            "If every replication is meant to be the same, ask for one."
+        )
+
+
+def unseeded_call(loaded: LoadedStudy) -> str | None:
+    for name, text in loaded.code.items():
+        if call := _UNSEEDED.search(text):
+            return f"In {name}, {call[0]} starts from no seed. Draw from the argument rng instead."
+    return None
+
+
+def why_unrepeatable(loaded: LoadedStudy) -> str:
+    if unseeded := unseeded_call(loaded):
+        return unseeded
+    if "numba" in loaded.parcel.libraries and any("random." in text for text in loaded.code.values()):
+        return (
+            "Inside a Numba function, np.random and random are Numba's own generators, which cannot be seeded "
+            "from outside. Pass rng into the function, and draw from that."
+        )
+    return (
+        "The study draws from a generator other than rng, np.random and random, or keeps something from one "
+        "replication to the next, such as a changed global or a cached draw. Give libraries and programs rng, "
+        "or a seed made by rng.integers(2**32), and work on copies of shared data."
+    )
