@@ -55,7 +55,7 @@ def tables(
         raise InputError("An axis is named twice among the rows and the columns. Name each once.")
     counts = _uneven_counts(summary, names)
     if as_one:
-        keys = {*names, *(f"{name}_mcse" for name in names), *counts.values()}
+        keys = {*names, *(f"{name}_mcse" for name in names)}
         summary = summary.assign({k: summary[k].broadcast_like(summary[list(names)]) for k in summary if k in keys})
         rows = [*rows, *(axis for axis in axes_of(summary[list(names)]) if axis not in (*rows, *columns))]
     groups: dict[tuple[str, ...], list[str]] = {}
@@ -71,7 +71,7 @@ def tables(
         for name in group:
             parts[name] = _table(summary[name], summary.get(f"{name}_mcse"), down, across)
             if name in counts:
-                parts[counts[name]] = _table(summary[counts[name]].broadcast_like(summary[name]), None, down, across)
+                parts[counts[name]] = _count_table(summary[counts[name]], summary[name], down, across)
         table = pd.concat(parts, axis=1) if across else pd.DataFrame({k: v.iloc[:, 0] for k, v in parts.items()})
         table.attrs["counts"] = list(counts.values())
         yield ", ".join(f"{axis} = {label(summary[axis].item())}" for axis in fixed), table
@@ -101,6 +101,13 @@ def _uneven_counts(summary: xr.Dataset, names: Sequence[str]) -> dict[str, str]:
     counts = {name: key for name in names if (key := count_name(summary, name))}
     seen = {int(n) for key in counts.values() for n in np.unique(summary[key].values)} - {0}
     return counts if len(seen) > 1 else {}
+
+
+def _count_table(counts: xr.DataArray, figures: xr.DataArray, down: list[str], across: list[str]) -> pd.DataFrame:
+    """One column serves for all the values of an axis that the counts lack."""
+    spanned = [axis for axis in across if axis not in counts.dims]
+    counts = counts.broadcast_like(figures, exclude=spanned).expand_dims({axis: [""] for axis in spanned})
+    return _table(counts, None, down, across)
 
 
 def _table(figures: xr.DataArray, mcse: xr.DataArray | None, down: list[str], across: list[str]) -> pd.DataFrame:

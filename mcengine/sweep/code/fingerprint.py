@@ -273,7 +273,8 @@ def _is_importable(function: FunctionType) -> bool:
     found: Any = sys.modules.get(function.__module__ or "")
     for part in function.__qualname__.split("."):
         found = getattr(found, part, None)
-    return getattr(found, "__func__", found) is function and not is_local(sys.modules.get(function.__module__ or ""))
+    found = getattr(found, "__func__", found)
+    return function in (found, inspect.unwrap(found)) and not is_local(sys.modules.get(function.__module__ or ""))
 
 
 def _is_written(member: Any) -> bool:

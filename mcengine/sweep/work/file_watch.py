@@ -40,6 +40,7 @@ _WORDS = (re.compile(r"[\w./~+-]+"), re.compile(r"""(?<=["'])[^"'\n]+(?=["'])"""
 _SEEDING = re.compile(r"(seed|srand)\w*\s*[( =]", re.IGNORECASE)
 _LONGEST_SCRIPT = 2**17
 _MOST_WRITTEN = 100
+_TICK_NS = 20_000_000
 
 
 class _Touch(NamedTuple):
@@ -164,7 +165,11 @@ class FileWatch:
         return is_in_project or not (_SYSTEM.match(path) or path.startswith((f"{Path.home()}/.", f"{sys.prefix}/")))
 
     def _is_new(self, stamp: Stamp | None) -> bool:
-        return stamp is None or self._born <= stamp.changed_ns <= time.time_ns()
+        """A file's time lags the clock by up to a tick, which on some file systems is a second."""
+        if stamp is None:
+            return True
+        tick = _TICK_NS if stamp.changed_ns % 10**9 else 10**9
+        return self._born - tick <= stamp.changed_ns <= time.time_ns()
 
     def _writes(self) -> Iterator[Sighting]:
         """A study may write a file in each replication, so only the first few that stay are reported."""
