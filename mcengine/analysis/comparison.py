@@ -11,7 +11,7 @@ from mcengine.analysis.influence import Family, reduce, reported
 from mcengine.analysis.means import counts, where_done
 from mcengine.analysis.performance import errors, estimator_inputs, limits
 from mcengine.analysis.selection import check_axes
-from mcengine.analysis.targets import Truth
+from mcengine.analysis.targets import Level, Truth
 from mcengine.errors import InputError, suggest
 from mcengine.validation import Floats, pick
 
@@ -26,6 +26,7 @@ def compare(
     *,
     measures: Sequence[str] | None = None,
     paired: bool | None = None,
+    level: Level = None,
     **names: str,
 ) -> xr.Dataset:
     """Compare each value of the axis `along` with `reference`. Every measure comes with its `_mcse` and `_n`.
@@ -39,7 +40,7 @@ def compare(
     """
     check_axes([along], ds)
     values = ds[along].values.tolist()
-    place, inputs = values.index(pick(along, reference, values)), estimator_inputs(ds, truth, None, names)
+    place, inputs = values.index(pick(along, reference, values)), estimator_inputs(ds, truth, level, names)
     if "estimate" not in inputs:
         raise InputError("A comparison needs a variable 'estimate'. Name another with estimate=, or --var.")
     has_truth, has_limits = "truth" in inputs, bool({"se", "ci_lower"} & inputs.keys())

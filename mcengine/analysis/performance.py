@@ -103,8 +103,38 @@ def estimator_inputs(ds: xr.Dataset, truth: Truth, level: Level, names: dict[str
         inputs = {role: values for role, values in inputs.items() if not role.startswith("ci_")}
     if (known := true_value(ds, truth)) is not None:
         inputs["truth"] = known
-    levels = confidence_level(ds, level)
-    return inputs | {"status": status_of(ds), "z": levels.copy(data=np.vectorize(normal_quantile)(levels.fillna(0.95)))}
+    inputs, levels = _paired(inputs), confidence_level(ds, level)
+    return inputs | {
+        "status": status_of(ds),
+        "z": levels.copy(data=np.vectorize(normal_quantile)(levels.fillna(0.95).values.astype(object))),
+    }
+
+
+def _paired(inputs: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:
+    """Arrays without declared dimensions each get their own, such as `se_dim_0`. Here those are one: an estimate
+    goes with its own error, and not with every other."""
+    paired: dict[str, xr.DataArray] = {}
+    leaders: dict[int, xr.DataArray] = {}
+    for role, values in inputs.items():
+        for number in range(values.ndim):
+            if (dim := f"{values.name}_dim_{number}") in values.dims:
+                axis = leaders.setdefault(number, values[dim])
+                values = values if axis.name == dim else _along(values, dim, axis)
+        paired[role] = values
+    return paired
+
+
+def _along(values: xr.DataArray, dim: str, axis: xr.DataArray) -> xr.DataArray:
+    """By label if both have labels, and otherwise by position."""
+    (name,) = axis.dims
+    if dim in values.coords and name in axis.coords and np.isin(values[dim], axis).any():
+        return values.rename({dim: name}).reindex({name: axis.values})
+    if values.sizes[dim] != axis.size:
+        raise InputError(
+            f"'{values.name}' has {values.sizes[dim]} values along '{dim}', which do not pair with the "
+            f"{axis.size} along '{name}'. Give both one dimension with @mc.study(dims=…)."
+        )
+    return values.drop_vars(dim, errors="ignore").rename({dim: name})
 
 
 def limits(z: Floats, status: Floats, **chunks: Floats) -> tuple[Floats, Floats]:

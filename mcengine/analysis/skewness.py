@@ -28,6 +28,7 @@ def _terms(ds: xr.Dataset, name: str, truth: Truth) -> list[xr.DataArray]:
     if name in ds:
         return [finished(ds, name)]
     inputs = estimator_inputs(ds, truth, None, {})
+    ds = xr.Dataset(inputs)
     if name == "width":
         return [finished(ds, "ci_upper") - ds.ci_lower if "ci_lower" in inputs else finished(ds, "se")]
     if MEASURES[name].is_share:

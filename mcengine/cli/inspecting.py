@@ -1,6 +1,7 @@
 """The commands that look at a sweep's state."""
 
 import shlex
+import sys
 import traceback
 from collections import Counter
 from dataclasses import asdict
@@ -88,6 +89,8 @@ def replay(
 
             debugger.post_mortem(error.__traceback__)
         raise typer.Exit(1) from None
+    if replication is None:
+        print("This replication failed in the sweep, but runs here, with the code as it is now.", file=sys.stderr)
     if as_json:
         return print_json(outputs)
     for name, value in outputs.items():

@@ -68,6 +68,8 @@ def show(
     for caption, table in tables.tables(found, shown, names(rows), across, as_one=form == "csv"):
         print(FORMATS[form](table, caption) + "\n" * (form != "csv"))
     meaning = "" if summary else "Figures ± their Monte Carlo standard errors. "
+    if "coverage" in found and "ideal" in found.coverage.attrs:
+        meaning += f"Nominal coverage: {found.coverage.ideal:g}. "
     print(
         f"{meaning}{shortfall(found)} {_cap_notice(store)}".strip(),
         file=sys.stdout if form in ("text", "markdown") else sys.stderr,

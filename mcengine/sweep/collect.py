@@ -31,7 +31,8 @@ def snapshot(result: Any, is_block: bool = False) -> dict[str, Any]:
     if hasattr(result, "_asdict"):
         result = result._asdict()
     named = result if isinstance(result, Mapping) else {SOLE_OUTPUT: result}
-    return {k: v if type(v) in SCALAR_TYPES else as_array(k, v, int(is_block)) for k, v in named.items()}
+    outputs = {k: v if type(v) in SCALAR_TYPES else as_array(k, v, int(is_block)) for k, v in named.items()}
+    return {k: v for k, v in outputs.items() if type(v) is not Labelled or v.values.size}  # no label, no value
 
 
 def as_columns(results: list[Any], block: int | None = None) -> dict[str, Floats | Labelled]:

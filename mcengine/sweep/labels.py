@@ -27,6 +27,8 @@ class Labelled(NamedTuple):
 
 def labels_of(name: str, index: Any) -> Labels:
     """A pandas index as numbers or as text."""
+    if index.nlevels == 1 and index.hasnans:
+        raise OutputError(f"The output '{name}' has a missing label. Name it, as with .fillna(-1) before counting.")
     given = index.tolist()
     if all(type(label) is str for label in given) or index.dtype.kind == "b":
         labels = tuple(given)
@@ -123,7 +125,7 @@ class FixedDimensions:
 
 
 def changes_shape(name: str) -> OutputError:
-    return OutputError(f"The output '{name}' changes shape. Give it one shape, padded with NaN.")
+    return OutputError(f"The output '{name}' changes shape. Give it one shape, padded with NaN, or leave it out.")
 
 
 def lacks_labels(name: str) -> OutputError:

@@ -97,3 +97,22 @@ def test_a_truth_is_matched_up_to_rounding(axis):
 def test_a_truth_that_does_not_fit_is_an_error(truth, message):
     with pytest.raises(mc.InputError, match=message):
         mc.performance(EXACT, truth)
+
+
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_each_term_is_held_to_its_own_error_and_truth(has_labels):
+    def along(name, values, labels):
+        dims = (f"{name}_dim_0", "replication")[: np.ndim(values)]
+        values = xr.DataArray(values, dims=dims)
+        return values.assign_coords({dims[0]: labels}).sortby(dims[0]) if has_labels else values
+
+    ds = xr.Dataset(
+        {
+            "estimate": along("estimate", [[0.0, 2], [10, 30]], ["a", "b"]),
+            "se": along("se", [[0.1, 0.1], [9, 9]], ["a", "b"]).isel(se_dim_0=[1, 0] if has_labels else [0, 1]),
+            "truth": along("truth", [0, 20], ["a", "b"]),
+        }
+    )
+    found = mc.performance(ds)
+    assert found.coverage.dims == ("estimate_dim_0",)
+    assert (found.bias.values.tolist(), found.coverage.values.tolist()) == ([1, 0], [0.5, 1])

@@ -89,6 +89,10 @@ def test_series_are_stacked_as_pandas_would(rows):
     np.testing.assert_array_equal(values, pd.DataFrame(rows)[list(labels)])
 
 
+def test_an_empty_series_is_nan_for_every_label():
+    np.testing.assert_array_equal(collected(pd.Series(dtype=float), pd.Series({"a": 1})).values, [[np.nan], [1]])
+
+
 FRAME = pd.DataFrame([[1, 2], [3, 4]], ["a", "b"], ["x", "y"])
 
 
@@ -147,6 +151,7 @@ ODD = 2**53 + 1
         ([0.5, ODD], "cannot hold"),
         ([pd.DataFrame({"a": [0.5], "b": [ODD]})], "cannot hold"),
         ([pd.Series([1, 2], ["a", "a"])], "'a' twice"),
+        ([pd.Series([1, np.nan]).value_counts(dropna=False)], "missing label"),
         ([pd.Series([1], ["a"]), pd.Series([1], [2])], "mix number and text"),
         ([FRAME.x, FRAME.x[::-1], np.ones(2)], "cannot be placed"),
         ([pd.Series(1, range(start, start + 100)) for start in range(0, 1200, 100)], "new labels"),

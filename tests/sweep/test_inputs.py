@@ -7,7 +7,9 @@ import shutil
 import sys
 import threading
 
+import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from sweeps import ROOT, assert_same, cli, contents, done, experiment, wait_until, write_experiment
 
@@ -72,6 +74,31 @@ def test_however_a_file_is_read_a_change_is_refused(project, line):
     (project / "data/x.txt").write_text("2\n")
     with pytest.raises(mc.InputError, match=r"data/x\.txt, which the study depends on, has changed"):
         run(project, code, replications)
+
+
+def write_table(path, value):
+    path.parent.mkdir(exist_ok=True, parents=True)
+    if path.suffix == ".h5":
+        with h5py.File(path, "w") as file:
+            file["y"] = [value]
+    else:
+        pd.DataFrame({"y": [value]}).to_parquet(path)
+
+
+@pytest.mark.parametrize(
+    ("file", "line"),
+    [
+        ("data/a.parquet", "import pandas; return pandas.read_parquet(f'data/{chr(97)}.parquet').y[0]"),
+        ("data/site=a/0.parquet", "import pyarrow.parquet as p; return p.read_table('data')['y'][0].as_py()"),
+        ("data/a.h5", "import h5py; return h5py.File(f'data/{chr(97)}.h5')['y'][0]"),
+    ],
+)
+def test_a_computed_path_that_a_compiled_library_opens_counts(project, file, line):
+    write_table(project / file, 1)
+    assert run(project, f"def study(rng): {line}").value.mean() == 1
+    write_table(project / file, 2)
+    with pytest.raises(mc.InputError, match=f"{file}, which"):
+        run(project, f"def study(rng): {line}")
 
 
 def test_an_edited_script_is_refused_unless_it_replays(project):

@@ -176,7 +176,7 @@ def study(rng): return model.fit(rng.normal(size=(9, 2)), rng.normal(size=9)).co
     ),
     "a program that seeds itself": (
         "def study(rng): return int(subprocess.check_output('od -An -N4 -tu4 /dev/urandom', shell=True))",
-        "Give libraries and programs rng",
+        "Give libraries and programs a seed",
     ),
 }
 

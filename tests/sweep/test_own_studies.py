@@ -241,3 +241,18 @@ def test_the_coverage_example_against_exact_coverage(store):
             found.append(covered.mean())
             counts.append(int(covered.count()))
     assert_within_error(found, exact, np.sqrt(np.multiply(exact, np.subtract(1, exact)) / counts))
+
+
+def test_globals_that_only_a_formula_a_query_or_eval_names_reach_the_workers_and_count(tmp_path, store):
+    code = (
+        "import numpy as np, pandas as pd\nfrom formulaic import model_matrix\nCUT, x = 1, 'not needed'\n"
+        "def twice(x): return 2 * x\ndef thrice(x): return 3 * x\ndef by_name(name): return globals()[name]\n"
+        "def study(rng, formula):\n    data = pd.DataFrame({'x': [1.0, 4.0]}).query('x > @CUT')\n"
+        "    return [model_matrix(f, data).iloc[0, -1] for f in ('~ twice(x)', formula)] + [by_name('thrice')(4)]\n"
+    )
+    grid = "formula = '~ np.sqrt(x)'"
+    assert mc.run(write_experiment(tmp_path, code, grid, 1), store, workers=1).value.values.tolist() == [[8, 2, 12]]
+    for old, new in (("2 * x", "5 * x"), ("3 * x", "5 * x"), ("= 1,", "= 0,")):
+        with pytest.raises(mc.InputError, match="code has changed"):
+            mc.run(write_experiment(tmp_path, code.replace(old, new), grid, 1), store)
+    mc.run(write_experiment(tmp_path, code.replace("not needed", "other"), grid, 1), store)

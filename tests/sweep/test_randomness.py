@@ -213,9 +213,10 @@ def test_what_each_process_draws_once_and_keeps_is_refused(tmp_path, store, sour
         mc.run(write_experiment(tmp_path, code, replications=5000), store, workers=workers)
 
 
-def test_a_fixed_seed_in_an_outside_program_is_named(tmp_path):
+@pytest.mark.parametrize("seed", ["1", "rng.integers(9)"])
+def test_a_fixed_seed_in_an_outside_program_is_named_even_if_it_is_given_another(tmp_path, seed):
     (tmp_path / "draw.awk").write_text("BEGIN { srand(1); print rand() }")
-    code = "import subprocess\ndef study(rng): return float(subprocess.check_output(['awk', '-f', 'draw.awk']))"
+    code = f"import subprocess\ndef study(rng): return float(subprocess.check_output(['awk', '-v', f's={{{seed}}}', '-f', 'draw.awk']))"
     errors = cli("run", write_experiment(tmp_path, code, replications=10**6), cwd=tmp_path, expect=2).stderr
     assert "fixed seed in draw.awk" in errors
     assert "Traceback" not in errors

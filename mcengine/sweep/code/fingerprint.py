@@ -20,7 +20,15 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from mcengine.sweep.code.source import digest, function_text, is_local, is_local_file, masked, nested_code
+from mcengine.sweep.code.source import (
+    digest,
+    function_text,
+    is_local,
+    is_local_file,
+    masked,
+    names_in_text,
+    nested_code,
+)
 
 GLOBAL_GENERATORS = {"numpy": np.random.random.__self__, "python": random.random.__self__}  # type: ignore[attr-defined]
 """Frozen SciPy distributions hold the first, and names such as `from random import gauss` are their methods."""
@@ -51,8 +59,12 @@ class Fingerprint:
         """The strings and paths that it reaches, some of which may name files."""
         self.generators: dict[str, Any] = {}
         self.paths: dict[str, str] = {}
+        self.hidden_globals: dict[FunctionType, dict[str, Any]] = {}
+        """Globals that a function needs, and that pickling it would leave behind."""
         self._package, self._folder, self._earlier_paths = package, folder, paths or {}
-        self._adding = ""
+        self._adding, self._is_stock = "", False
+        self._functions: dict[int, FunctionType] = {}
+        """One for each namespace, by its id."""
         self._attributes: set[str] = set()
         self._held_modules: dict[str, ModuleType] = {}
         self._seen: dict[int, tuple[Any, str]] = {}
@@ -65,9 +77,11 @@ class Fingerprint:
             self._record(name, text)
 
     def finish(self) -> None:
-        """A module may be handed to a function, so what any function looks up counts on every module."""
+        """Add what is reached by name. A module may be handed on, so what any function looks up counts on each."""
         while True:
             known = len(self.items)
+            for function in list(self._functions.values()):
+                self._add_named_in_text(function)
             for module in list(self._held_modules.values()):
                 self._module(module, frozenset(self._attributes - _LOOKUPS_BY_TEXT))
             if len(self.items) == known:
@@ -149,17 +163,13 @@ class Fingerprint:
             with contextlib.suppress(ValueError):  # not yet assigned
                 closure[variable] = cell.cell_contents
         if not self._is_own(function.__globals__.get("__name__")):
-            held = [value for value in closure.values() if isinstance(value, FunctionType)]
-            # A library may have made it from the user's values. The __hash__ that it gives a class holds none.
-            if not (_is_importable(function) or self._adding.endswith("__hash__")):
-                held += [value for value in closure.values() if not isinstance(value, FunctionType)]
-                held += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-            inner = [self._describe(value, frozenset()) for value in held]
-            return f"{(function.__module__ or '').partition('.')[0]}.{function.__name__}{''.join(inner)}"
+            return self._library_function(function, list(closure.values()))
         self._seen[id(function)] = (function, name)
         text = function_text(code)
         self._record(name, text)
         self.files.add(code.co_filename)
+        if id(function.__globals__) not in self._functions or _looks_up_by_name(code):
+            self._functions[id(function.__globals__)] = function
         for constant in _texts_in(code):
             self._text(constant, masked(constant))
         names = frozenset(name for inner in nested_code(code) for name in inner.co_names)
@@ -176,6 +186,31 @@ class Fingerprint:
         for module in self._imported_inside(function):
             self._module(module, names)
         return f"<lambda {digest(text.encode())}>" if name == "<lambda>" else name
+
+    def _library_function(self, function: FunctionType, closure: list[Any]) -> str:
+        """Its version says all about it, unless the library has made it from the user's values."""
+        is_generated_method = function.__qualname__ == self._adding and not hasattr(function, "__wrapped__")
+        was_stock = self._is_stock
+        self._is_stock |= _is_importable(function) or is_generated_method or self._adding.endswith(".__hash__")
+        held = [value for value in closure if isinstance(value, FunctionType)]
+        if not self._is_stock:
+            held += [value for value in closure if not isinstance(value, FunctionType)]
+            held += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        inner = "".join(self._describe(value, frozenset()) for value in held)
+        self._is_stock = was_stock
+        return f"{(function.__module__ or '').partition('.')[0]}.{function.__name__}{inner}"
+
+    def _add_named_in_text(self, function: FunctionType) -> None:
+        """A formula, a query or `eval` looks up globals that the function's code never names."""
+        names = {name for text in self.texts for name in names_in_text(text)}
+        looks_up_any = _looks_up_by_name(function.__code__)
+        for name, value in list(function.__globals__.items()):
+            is_own_function = isinstance(value, FunctionType) and value.__globals__ is function.__globals__
+            if name in names or (looks_up_any and is_own_function):
+                self.add(name, value)
+            elif value is not np:  # which a formula in the grid may need
+                continue
+            self.hidden_globals.setdefault(function, {})[name] = value
 
     def _class(self, cls: type) -> str:
         if not self._is_own(cls.__module__):
@@ -247,6 +282,10 @@ def _texts_in(code: CodeType) -> Iterator[str]:
 def _globals_read(code: CodeType) -> list[str]:
     steps = (step for inner in nested_code(code) for step in dis.get_instructions(inner))
     return sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
+
+
+def _looks_up_by_name(code: CodeType) -> bool:
+    return not {"eval", "globals"}.isdisjoint(_globals_read(code))
 
 
 def _unwrapped(value: Any) -> tuple[Any, dict[str, Any]] | None:

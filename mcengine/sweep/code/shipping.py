@@ -47,7 +47,10 @@ class Parcel:
             linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
         if self.folder is not None and self.folder not in sys.path:
             sys.path.append(self.folder)
-        return pickle.loads(self.pickled)
+        study, generators, hidden_globals = pickle.loads(self.pickled)
+        for function, values in hidden_globals:
+            function.__globals__.update(values | function.__globals__)
+        return study, generators
 
 
 def pack(study: Study, reach: Fingerprint, folder: Path | None) -> Parcel:
@@ -59,7 +62,7 @@ def pack(study: Study, reach: Fingerprint, folder: Path | None) -> Parcel:
             cloudpickle.register_pickle_by_value(module)
             registered.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            _Pickler(buffer).dump((study, reach.generators))
+            _Pickler(buffer).dump((study, reach.generators, list(reach.hidden_globals.items())))
         except Exception as error:
             raise InputError(
                 f"The study cannot be sent to workers: {error}. Create open files, locks and connections "

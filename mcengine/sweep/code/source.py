@@ -68,6 +68,14 @@ def function_text(code: CodeType) -> str:
     return "\n".join(found) if found else f"<bytecode {_bytecode_digest(code)}>"
 
 
+def names_in_text(text: str) -> list[str]:
+    """The likely globals in a query, "x > @CUT", and in a formula, "y ~ f(x) + np.log(x + SHIFT)"."""
+    names = re.findall(r"(?<![\w.])@([A-Za-z_]\w*)", text)
+    if "~" in text:
+        names += re.findall(r"(?<![\w.])([A-Za-z_]\w*(?=[(.])|[A-Z][A-Z_\d]+\b|(?<==)[A-Za-z_]\w*)", text)
+    return names
+
+
 def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from mcengine.errors import InputError, Interrupted, SweepError, Unsound
 from mcengine.statuses import Status
-from mcengine.sweep.code.input_files import shown
 from mcengine.sweep.run import plan as plans
 from mcengine.sweep.run.audit import Audit
 from mcengine.sweep.run.copying import NONE, OldStore, best_matches, copy_finished, finished
@@ -61,7 +60,7 @@ def _how_to_go_on(sweep: Sweep) -> str:
 def _accepted(old: Record, replays: Replays) -> list[dict[str, Any]]:
     """The store's list of changes, with the one that has just passed its replays."""
     changes = replays.changes
-    changed = [*changes.code, *map(shown, changes.files), *changes.libraries]
+    changed = [*changes.code, *changes.file_names, *changes.libraries]
     if not (changed and replays.count):
         return old.accepted_changes
     counts = {"replayed": replays.count, "stored": int(replays.done.sum())}

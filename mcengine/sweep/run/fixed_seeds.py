@@ -1,6 +1,8 @@
 """Finding a fixed seed inside a study, and naming the likely cause when replications cannot be repeated."""
 
+import math
 import re
+from fractions import Fraction
 
 import numpy as np
 
@@ -49,7 +51,7 @@ class FixedSeeds:
         if len(seen) < max(min(TRACED_ROWS, -(-self._replications // self._block)), 2):
             return None
         traces, values = zip(*self._traces.pop(piece.position).values(), strict=True)
-        cause = self._cause(traces, are_copies=len(set(values)) == 1 and bool(values[0]))
+        cause = self._cause(traces, copied=values[0] if len(set(values)) == 1 else b"")
         stretch = piece.position, min(seen), min(max(seen) + self._block, self._replications)
         return (stretch, cause) if cause else None
 
@@ -68,7 +70,8 @@ class FixedSeeds:
             values[row].tobytes() for name, (_, values) in piece.outputs.items() if name not in unrepeatable
         )
 
-    def _cause(self, traces: tuple[Trace, ...], are_copies: bool) -> str | None:
+    def _cause(self, traces: tuple[Trace, ...], copied: bytes) -> str | None:
+        """`copied` has the values, if all the replications gave the same."""
         for name, end in traces[0].global_ends.items():
             if all(trace.global_ends.get(name) == end for trace in traces):
                 return (
@@ -76,7 +79,14 @@ class FixedSeeds:
                     f"with {name}.seed(…).\nRemove that line, since each replication seeds {name} from its own stream. "
                     "Make anything that is meant to stay fixed outside the study, or with a generator of its own."
                 )
-        if not are_copies or any(trace.uses_rng or trace.global_ends for trace in traces):
+        draws_elsewhere = any(trace.uses_rng or trace.global_ends for trace in traces)
+        # With other draws besides, equal values may be chance, unless they are too fine for that.
+        if (script := traces[0].seeding_script) and copied and (not draws_elsewhere or _is_fine(copied)):
+            return (
+                f"are copies of each other: there is a fixed seed in {script}.\nHave it take its seed as an argument "
+                "instead, and pass it rng.integers(2**31)."
+            )
+        if not copied or draws_elsewhere:
             return None
         places = [trace.own_generator for trace in traces if trace.own_generator]
         places += [f"in {name}" for name, text in self._loaded.code.items() if _SEEDING.search(text)]
@@ -86,9 +96,15 @@ class FixedSeeds:
             return f"cannot be repeated. {unseeded}"
         return (
             f"are copies of each other: the study never draws from rng, and has a fixed seed {places[0]}.\nDraw "
-            "from the argument rng, and pass it on as random_state=rng, or as a seed made by rng.integers(2**32). "
+            "from the argument rng. Leave random_state out, or set it to rng.integers(2**31). "
             "If every replication is meant to be the same, ask for one."
         )
+
+
+def _is_fine(values: bytes) -> bool:
+    """Whether any is more than a ratio of small whole numbers."""
+    numbers = [x for x in np.frombuffer(values)[:100].tolist() if math.isfinite(x)]
+    return any(abs(x - Fraction(x).limit_denominator(200)) > 1e-6 for x in numbers)
 
 
 def unseeded_call(loaded: LoadedStudy) -> str | None:
@@ -107,7 +123,8 @@ def why_unrepeatable(loaded: LoadedStudy) -> str:
             "from outside. Pass rng into the function, and draw from that."
         )
     return (
-        "The study draws from a generator other than rng, np.random and random, or keeps something from one "
-        "replication to the next, such as a changed global or a cached draw. Give libraries and programs rng, "
-        "or a seed made by rng.integers(2**32), and work on copies of shared data."
+        "The study draws from a generator other than rng, np.random and random; or it keeps something from one "
+        "replication to the next, such as a changed global or a cached draw; or its workers share a scratch file. "
+        "Give libraries and programs a seed made by rng.integers(2**31), change only copies of data, and put "
+        "scratch files into a tempfile.TemporaryDirectory()."
     )

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from mcengine.errors import InputError
-from mcengine.sweep.code.input_files import shown
 from mcengine.sweep.run.inputs import Changes
 from mcengine.sweep.spec.cells import Cells
 from mcengine.sweep.spec.grid import Grid
@@ -54,7 +53,7 @@ def foundation_differences(stored: Record, asked: Record) -> list[str]:
 
 def change_refusal(changes: Changes, old: dict[str, str], new: dict[str, str], store: str) -> InputError:
     """`old` and `new` are the code."""
-    lines = [f"{shown(name)}, which the study depends on, has changed" for name in changes.files]
+    lines = [f"{name}, which the study depends on, has changed" for name in changes.file_names]
     lines += ["the study's code has changed"] if changes.code else []
     for name in changes.code:
         before, after = (code.get(name, "").splitlines() for code in (old, new))

@@ -34,6 +34,10 @@ class Changes:
     """Whether the store remembers no inputs at all."""
 
     @property
+    def file_names(self) -> list[str]:
+        return list(dict.fromkeys(map(shown, self.files)))
+
+    @property
     def need_consent(self) -> bool:
         return bool(self.code or self.files)
 

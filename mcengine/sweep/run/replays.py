@@ -133,7 +133,7 @@ class Replays:
 
     def _reason(self) -> str:
         changes = self.changes
-        changed = [*map(shown, changes.files), *changes.libraries, *(["the study's code"] if changes.code else [])]
+        changed = [*changes.file_names, *changes.libraries, *(["the study's code"] if changes.code else [])]
         if not changed:
             return "since it does not record the study's files and libraries"
         return f"after a change to {', '.join(changed[:5])}{', …' if len(changed) > 5 else ''}"

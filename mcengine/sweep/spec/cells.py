@@ -57,7 +57,7 @@ class Rectangle:
         return {name: self.axes[name][i] for name, i in zip(self.axes, self.index(position), strict=True)}
 
     def describe(self, position: int) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self.coordinates(position).items()) or "the cell"
+        return ", ".join(f"{name}={value}" for name, value in self.coordinates(position).items()) or "the only cell"
 
     def positions(self, selection: Mapping[str, Iterable[Value]]) -> NDArray[np.intp]:
         """Where the cells of a smaller rectangle lie, in the shape that this one's order of axes gives."""

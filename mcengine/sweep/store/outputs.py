@@ -50,7 +50,7 @@ def with_outputs(record: Record, piece: Piece, labels: Mapping[str, Sequence[Val
                 raise OutputError(
                     f"The output '{name}' has shape {shape} at {record.rectangle.describe(piece.position)}, "
                     f"but {record.own_shape(known)} along {tuple(known.dims)} elsewhere. Give it one "
-                    "shape in every cell, padded with NaN."
+                    "shape in every cell, padded with NaN, or leave it out where it has no value."
                 )
     return record
 

@@ -60,7 +60,8 @@ def cap_notice(record: Record) -> str:
     subject = f"{len(cells):,} cells" if len(cells) > 1 else "1 cell"
     return (
         f"{subject} reached the cap on replications before the precision that was asked for"
-        f"{f' ({named})' if named else ''}. Raise replications to go on."
+        f"{f' ({named})' if named else ''}. Either the error is too large, or the values are too skewed to trust it. "
+        "Raise replications to go on."
     )
 
 

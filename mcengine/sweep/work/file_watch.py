@@ -5,7 +5,9 @@ Python's audit hooks report them. A hook cannot be removed, so this runs only in
 
 import contextlib
 import fnmatch
+import functools
 import glob
+import itertools
 import os
 import re
 import shutil
@@ -17,6 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from mcengine.sweep.code.input_files import (
+    EVERYTHING,
     LARGE_BYTES,
     Sighting,
     Stamp,
@@ -24,6 +27,7 @@ from mcengine.sweep.code.input_files import (
     absolute,
     content_digest,
     existing,
+    listed,
     listing_digest,
     stamp_of,
 )
@@ -37,7 +41,9 @@ Running: TypeAlias = tuple[Point, int, int]
 _SYSTEM = re.compile(r"/(bin|dev|etc|lib\w*|proc|sbin|sys|usr|System|Library)/")
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_CREAT
 _WORDS = (re.compile(r"[\w./~+-]+"), re.compile(r"""(?<=["'])[^"'\n]+(?=["'])"""))
-_SEEDING = re.compile(r"(seed|srand)\w*\s*[( =]", re.IGNORECASE)
+_FIXED_SEED = re.compile(r"^[^#\n]*(seed|srand)\w*\s*[( =]\s*(?-i:\d|[A-Z_]+\b)", re.IGNORECASE | re.MULTILINE)
+_PARQUET = {".parquet", ".pq"}
+_DATA_FILE = re.compile(r"\.(arrow|[ct]sv|dta|feather|gz|h5(ad)?|hdf5?|json|mat|nc|orc|parquet|pq|sas7bdat|sav)", re.I)
 _LONGEST_SCRIPT = 2**17
 _MOST_WRITTEN = 100
 _TICK_NS = 20_000_000
@@ -54,13 +60,14 @@ class FileWatch:
     def __init__(self, job: Job) -> None:
         self.running: Running | None = None
         self.seeding_script = ""
-        """The name of a script that the study has handed to a program, and that sets a seed."""
+        """The name of a script that the study has handed to a program, and that sets a fixed seed."""
         self._job, self._born, self._start = job, time.time_ns(), Path.cwd()
         self._modules = set(sys.modules)
         self._inside = threading.local()
         # Since the last report, by absolute path:
         self._touched: dict[str, _Touch] = {}
         self._written: dict[str, str] = {}
+        self._mentions: set[str | bytes] = set()
         # For the life of the process:
         self._inputs: dict[str, Stamp] = {}
         self._named: dict[str, Stamp] = {}
@@ -70,6 +77,7 @@ class FileWatch:
         self._reported_writes: set[str] = set()
         self._handlers: dict[str, Callable[..., None]] = {
             "open": self._opened,
+            "mention": self._mentioned,
             "os.rename": lambda source, target, *_: self._wrote(target),
             "sqlite3.connect": self._touch,
             "ctypes.dlopen": self._touch,
@@ -82,6 +90,7 @@ class FileWatch:
             "subprocess.Popen": lambda program, arguments, folder, _: self._started([program, *arguments], folder),
         }
         sys.addaudithook(self._hook)
+        self._watch_mentions()
 
     def report(self) -> tuple[list[Sighting], set[str]]:
         """The files that are new or have changed since the last report, and the libraries imported since."""
@@ -94,6 +103,7 @@ class FileWatch:
             sightings += self._sight(str(absolute(self._start / given)), given, None)
         sightings += self._listings(sightings)
         self._touched, self._written = {}, {}
+        self._mentions.clear()
         return sightings, libraries
 
     def _hook(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -103,6 +113,30 @@ class FileWatch:
             with contextlib.suppress(TypeError, ValueError, OSError):
                 self._handlers[event](*arguments)
             del self._inside.is_busy
+
+    def _watch_mentions(self) -> None:
+        """Compiled libraries such as Arrow and HDF5 open files unseen, but their Python side first calls os.fspath."""
+        plain, seen = os.fspath, self._mentions
+
+        @functools.wraps(plain)
+        def fspath(path: Any) -> Any:
+            text = plain(path)
+            if text not in seen and self.running is not None and not vars(self._inside):
+                seen.add(text)
+                self._hook("mention", (text,))
+            return text
+
+        os.fspath = fspath
+
+    def _mentioned(self, given: Any) -> None:
+        path = Path(os.fsdecode(given)).expanduser()
+        if path.is_dir():
+            if _is_parquet_dataset(path) and absolute(path) != self._start:
+                for file in listed(path / EVERYTHING):
+                    self._patterns[absolute(file.parent)] = None
+                    self._touch(file)
+        elif _DATA_FILE.fullmatch(path.suffix):
+            self._touch(path)
 
     def _opened(self, file: Any, _: str | None, flags: int) -> None:
         if flags & _WRITING:
@@ -116,8 +150,9 @@ class FileWatch:
     def _touch(self, file: Any, is_read: bool = False) -> None:
         path = os.path.abspath(os.fsdecode(file))  # noqa: PTH100
         if path not in self._touched and self.running is not None and self._is_users(path):
-            was_old = is_read and path not in self._inputs and not self._is_new(stamp_of(path))
-            self._touched[path] = _Touch(self._as_given(file), self.running, was_old)
+            self._touched[path] = _Touch(self._as_given(file), self.running, False)
+        if is_read and path not in self._inputs and path in self._touched and not self._touched[path].was_old:
+            self._touched[path] = self._touched[path]._replace(was_old=not self._is_new(stamp_of(path)))
 
     def _started(self, command: list[Any], folder: Any = None) -> None:
         """Each word of a command may be a file, and so may each word of a script among those."""
@@ -140,7 +175,7 @@ class FileWatch:
         if file not in self._scripts:
             text = file.read_text(errors="replace")
             self._scripts[file] = [] if "\0" in text else existing(_words(text), [start, file.parent])
-            if "\0" not in text and _SEEDING.search(text):
+            if "\0" not in text and _FIXED_SEED.search(text):
                 self.seeding_script = file.name
         return self._scripts[file]
 
@@ -225,6 +260,13 @@ class FileWatch:
                 self._touch(file)
         self._modules = set(sys.modules)
         return libraries - {"mcengine", *sys.stdlib_module_names}
+
+
+def _is_parquet_dataset(folder: Path) -> bool:
+    """Whether its first entries are Parquet files, or folders such as site=a."""
+    names = (path.name for path in itertools.islice(folder.iterdir(), 20))
+    parts = [name for name in names if not name.startswith((".", "_"))]
+    return bool(parts) and all(Path(name).suffix in _PARQUET or "=" in name for name in parts)
 
 
 def _words(text: str) -> set[str]:

@@ -26,6 +26,8 @@ class Trace(NamedTuple):
     uses_rng: bool
     global_ends: dict[str, int]
     """For each global generator that it drew from, a hash of the state that it left."""
+    seeding_script: str
+    """A script that it runs, and that sets a fixed seed."""
     own_generator: str = ""
     """Where it makes a generator of its own. This is looked for only if it draws from no other."""
 
@@ -108,5 +110,6 @@ class KeptGenerators:
                 raise Unsound(
                     f"The study draws from a generator that is made outside it, in '{name}'. Each worker would get "
                     "a copy of it, and their replications would be copies of each other.\nDraw from the argument "
-                    "rng instead, and pass that on to helpers, or as random_state=rng."
+                    "rng instead, and pass that on to helpers. Leave random_state out, or set it to "
+                    "rng.integers(2**31) inside the study."
                 )

@@ -90,13 +90,12 @@ class WatchedRunner(Runner):
         uses_rng = any(self._last_streams.uses)
         drawn = {one: words for one in GENERATORS if (words := one.drawn_words()) is not None}
         self._seeding.in_use += [one for one in drawn if one not in self._seeding.in_use]
-        trace = Trace(uses_rng, {one.name: hash(words) for one, words in drawn.items()})
+        trace = Trace(uses_rng, {one.name: hash(words) for one, words in drawn.items()}, self._files.seeding_script)
         if uses_rng or drawn or row.start % TRACED_ROWS != 1:  # one of the traced rows is enough to run twice
             return trace
         self._announce(span._replace(position=IDLE), row)  # the profiler is slow, and no time limit is to count it
         place = own_generator(lambda: cell.cell.run(Streams(span.point.identity, row)))
-        script = self._files.seeding_script
-        return trace._replace(own_generator=place or (script and f"in {script}"))
+        return trace._replace(own_generator=place)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
