@@ -17,7 +17,14 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh|\w+(?= file=))(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+WITH_EXAMPLES = [
+    pytest.param(page, id=page.name, marks=[] if page.name in ("README.md", "own-studies.md") else pytest.mark.slow)
+    for page in PAGES
+    if BLOCK.search(page.read_text())
+]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES)
 def test_examples_run(page, tmp_path):
     (tmp_path / "experiments").symlink_to(ROOT / "experiments")
     steps = ["import pathlib, subprocess"]

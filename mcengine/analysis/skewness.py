@@ -5,16 +5,19 @@ import xarray as xr
 
 from mcengine.analysis.influence import Family, reduce
 from mcengine.analysis.means import computed, means
-from mcengine.analysis.measures import MEASURES
 from mcengine.analysis.performance import estimator_inputs
 from mcengine.analysis.selection import finished
 from mcengine.analysis.targets import Truth
 
 _REPLICATIONS_PER_SQUARED_SKEWNESS = 50
+_MOMENTS = Family(
+    lambda x, centre: [(x - centre) ** 2, (x - centre) ** 2 * (x - centre)],
+    {"_variance": lambda second, third, n: second, "_skewness": lambda second, third, n: third / second**1.5},
+)
 
 
 def replications_needed(ds: xr.Dataset, name: str, figure: xr.DataArray, truth: Truth) -> xr.DataArray:
-    """In each cell, for a variable's mean or a measure, whose value is `figure`."""
+    """In each cell, for a variable's mean or a measure that is no share, whose value is `figure`."""
     needed = xr.DataArray(0.0)
     for terms in _terms(ds, name, truth):
         skewness = _skewness(terms, figure if name in ds else _mean(terms))
@@ -23,16 +26,13 @@ def replications_needed(ds: xr.Dataset, name: str, figure: xr.DataArray, truth: 
 
 
 def _terms(ds: xr.Dataset, name: str, truth: Truth) -> list[xr.DataArray]:
-    """The values, one for each replication, whose means make the figure. Shares have no tail to miss, and give none."""
-
+    """The values, one for each replication, whose means make the figure."""
     if name in ds:
         return [finished(ds, name)]
     inputs = estimator_inputs(ds, truth, None, {})
     ds = xr.Dataset(inputs)
     if name == "width":
         return [finished(ds, "ci_upper") - ds.ci_lower if "ci_lower" in inputs else finished(ds, "se")]
-    if MEASURES[name].is_share:
-        return []
     error = finished(ds, "estimate") - inputs.get("truth", 0)
     if name in ("bias", "relbias"):
         return [error]
@@ -45,21 +45,10 @@ def _terms(ds: xr.Dataset, name: str, truth: Truth) -> list[xr.DataArray]:
 
 
 def _mean(values: xr.DataArray) -> xr.DataArray:
-
     return computed(means(values.to_dataset(name="_values"), ["_values"]))["_values"]
 
 
 def _skewness(values: xr.DataArray, centre: xr.DataArray) -> xr.DataArray:
-    """0 for equal values and for those that are all 0 or 1, which the imagined values have allowed for."""
-
-    moments = Family(
-        lambda x, centre: [(x - centre) ** 2, (x - centre) ** 2 * (x - centre), (x != 0) & (x != 1)],
-        {
-            "_variance": lambda second, third, other, n: second,
-            "_skewness": lambda second, third, other, n: third / second**1.5,
-            "_other": lambda second, third, other, n: other,
-        },
-    )
-    found = computed(reduce({"x": values, "centre": centre}, [moments]))
-    varies = np.sqrt(found["_variance"]) > 1e-12 * abs(centre)  # by more than rounding
-    return found["_skewness"].where(varies & (found["_other"] > 0), 0)
+    """0 for values that differ only by rounding."""
+    found = computed(reduce({"x": values, "centre": centre}, [_MOMENTS]))
+    return found["_skewness"].where(np.sqrt(found["_variance"]) > 1e-12 * abs(centre), 0)

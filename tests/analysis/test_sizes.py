@@ -52,6 +52,7 @@ def assert_size(size, lower, upper, used, expected):
     return used
 
 
+@pytest.mark.slow
 def test_a_t_test_from_the_command_line_resumes(tmp_path):
     code = (
         "import mcengine as mc\nfrom scipy import special\n@mc.study(block=64)\ndef study(rng, size, n):\n    x = rng.normal(0.3, 1, (size, n))\n"

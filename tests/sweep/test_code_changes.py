@@ -120,6 +120,7 @@ def test_comments_layout_and_unreached_code_do_not_count(tmp_path, old, new):
     assert fingerprint(tmp_path) == fingerprint(tmp_path, old, new)
 
 
+@pytest.mark.slow
 def test_a_rich_study_resumes_in_a_new_process(tmp_path):
     fingerprint(tmp_path)
     for replications in (3, 6):

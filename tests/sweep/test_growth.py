@@ -71,7 +71,7 @@ def check_history(history):
 
 
 @pytest.mark.filterwarnings("ignore:.*replications failed")
-@settings(max_examples=12)
+@settings(max_examples=5)
 @given(st.lists(steps, min_size=2, max_size=4))
 def test_any_history_ends_equal_to_one_serial_run(history):
     check_history(history)

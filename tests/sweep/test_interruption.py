@@ -83,6 +83,7 @@ def test_ctrl_c_does_not_wait_for_a_long_kernel(tmp_path, store):
     assert process.returncode == 1
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_end_like_a_clean_run(tmp_path, store):
     file = tmp_path / "compare.toml"
     file.write_text((ROOT / "experiments/compare_techniques.toml").read_text().replace("= 100\n", "= 500\n"))

@@ -43,6 +43,7 @@ def neighbours(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["unguarded", "guarded", "no source"])
 def test_a_script_runs_once_and_can_run_again(neighbours, form):
     code = SCRIPT + ("if __name__ == '__main__': main()" if form == "guarded" else "main()")
@@ -228,6 +229,7 @@ def test_a_broken_study_file_is_named_with_its_line(tmp_path):
     assert "Traceback" not in errors
 
 
+@pytest.mark.slow
 def test_the_coverage_example_against_exact_coverage(store):
     ds = mc.run(ROOT / "experiments/coverage.toml", store).load()
     assert (ds.status.sel(n=10, p=0.02) == 3).all()

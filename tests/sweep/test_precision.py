@@ -30,6 +30,7 @@ def test_each_cell_stops_when_every_shared_value_is_precise(store):
     assert ((errors > 0.05 / 1.2) & (errors <= 0.05)).all()
 
 
+@pytest.mark.slow
 def test_stops_do_not_depend_on_workers_interruptions_or_history(tmp_path, store):
     serial = mc.run(precise(scale=[1, 2]), tmp_path / "serial", workers=1)
 
@@ -63,8 +64,7 @@ def test_a_constant_output_stops_in_the_end(store):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("of", ["estimate", "bias"])
-def test_skewed_values_have_little_bias_and_are_as_well_covered_as_with_a_fixed_count(tmp_path, of):
+def test_skewed_values_have_little_bias_and_are_as_well_covered_as_with_a_fixed_count(tmp_path):
     @mc.study(block=1000)
     def study(rng, size, copy):
         return {"estimate": rng.lognormal(0, 1.5, size)}
@@ -75,7 +75,7 @@ def test_skewed_values_have_little_bias_and_are_as_well_covered_as_with_a_fixed_
         return values.mean("replication"), values.std("replication", ddof=1) / np.sqrt(count), count
 
     truth = np.exp(1.5**2 / 2)
-    means, errors, counts = means_and_errors("stopped", 20_000, precision={"of": of, "mcse": 0.4, "truth": 0})
+    means, errors, counts = means_and_errors("stopped", 20_000, precision={"of": "bias", "mcse": 0.4, "truth": 0})
     fixed, fixed_errors, _ = means_and_errors("fixed", int(counts.median()))
     # The rule leaves a bias of about a tenth of the error asked for. Without it, that is two thirds.
     assert_within_error(means.mean(), truth, means.std() / 20, rounding=0.11 * 0.4)

@@ -145,6 +145,7 @@ def test_a_growth_that_ends_during_a_check_is_not_taken_for_damage(bucket):
     assert mc.verify(URL) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*replications failed")
 def test_reuse_of_a_running_store_copies_no_gaps(bucket, tmp_path, monkeypatch):
     monkeypatch.setattr(layout, "CHUNK_BYTES", 1024)  # 8 cells to a chunk of `status`, and 6 to one of values

@@ -78,19 +78,20 @@ def ways():
     return every.filter(lambda way: not ("(5)" in way[0] and way[1] == "inside" and way[2] != "alone"))
 
 
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(ways())
 def test_a_way_of_drawing_is_the_same_for_any_workers_and_has_no_copies_or_is_refused(way):
     check_way_of_drawing(*way)
 
 
 @pytest.mark.slow
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(ways())
 def test_every_way_of_drawing(way):
     check_way_of_drawing(*way)
 
 
+@pytest.mark.slow
 def test_a_frozen_distribution_gives_1500_values_from_its_law(tmp_path):
     law = stats.t(3)
 

@@ -33,9 +33,8 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize(
-    "fault", [Killed(), pytest.param(OSError(errno.ENOSPC, "No space left on device"), marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", [Killed(), OSError(errno.ENOSPC, "No space left on device")])
 @pytest.mark.parametrize("first", [None, {"n_o": None}])
 def test_a_fault_at_each_write_of_creation_and_growth(tmp_path, store, monkeypatch, first, fault):
     clean = mc.run(built_in(15, **GROWN), tmp_path / "clean").load()
