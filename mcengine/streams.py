@@ -52,7 +52,7 @@ class Streams:
         """Yield a NumPy Generator for each row. It is one object, reset each time: do not keep it."""
         seeds = _RowSeeds(self._key(purpose))
         rng = np.random.Generator(np.random.SFC64(seeds))  # type: ignore[arg-type]
-        live = _live_state(rng).data.cast("B")
+        live = live_words(rng.bit_generator, _LIVE_WORDS).data.cast("B")
         padded = np.zeros((len(self), _LIVE_WORDS), np.uint64)
         padded[:, :4] = self.states(purpose)
         pulse = self.pulse or [0, 0, 0]
@@ -84,9 +84,9 @@ class _RowSeeds(ISpawnableSeedSequence):
         return self._current.spawn(n_children)
 
 
-def _live_state(rng: np.random.Generator) -> States:
-    """A writable view of an SFC64 generator's state, ten times cheaper to set than a new generator."""
-    memory: Any = (ctypes.c_uint64 * _LIVE_WORDS).from_address(rng.bit_generator.ctypes.state_address)
+def live_words(generator: np.random.BitGenerator, count: int) -> States:
+    """A writable view of the first words of a generator's state, ten times cheaper to set than a new generator."""
+    memory: Any = (ctypes.c_uint64 * count).from_address(generator.ctypes.state_address)
     return np.frombuffer(memory, np.uint64)
 
 

@@ -70,7 +70,7 @@ def test_a_package_with_relative_imports(tmp_path, store):
     file.write_text('study = "lab.sim:study"\nreplications = 3\nseed = 1')
     assert mc.run(file, store).value.mean() == 2
     (tmp_path / "lab/parts.py").write_text("TWO = 3\n")
-    with pytest.raises(mc.InputError, match=r"TWO:\s+-2\s+\+3"):
+    with pytest.raises(mc.InputError, match=r"in lab\.parts\s+TWO:\s+-2\s+\+3"):
         mc.run(file, store)
 
 

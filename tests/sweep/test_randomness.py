@@ -16,6 +16,8 @@ from scipy import stats
 from sweeps import assert_same, cli, experiment, write_experiment
 
 import mcengine as mc
+from mcengine.streams import Streams
+from mcengine.sweep.global_generators import GENERATORS, preserved
 
 # An expression that makes something with .random(), and whether a study that keeps it between replications is sound.
 SOURCES = {
@@ -120,6 +122,17 @@ def test_global_draws_follow_the_seed_the_cell_and_the_replication(tmp_path, sto
     assert grown.own.equals(mc.run(experiment(lambda rng, n: rng.normal(), 2000, n=[1, 2]), tmp_path / "own").value)
 
 
+def test_numpys_global_state_is_the_first_draws_of_a_stream():
+    streams = Streams(b"cell", range(3, 5))
+    with preserved():
+        for _, state in zip(GENERATORS[0].seed_each(streams, "x"), streams.states("x of NumPy"), strict=True):
+            source = np.random.SFC64()
+            source.state = source.state | {"state": {"state": state}}
+            _, words, *rest = np.random.get_state()
+            assert (words.tolist(), rest) == (source.random_raw(312).view(np.uint32).tolist(), [624, 0, 0])
+            np.random.normal()  # which leaves one in hand
+
+
 def test_replay_gives_the_global_draws_and_leaves_the_callers_generators_alone(store):
     ds = mc.run(experiment(three_sources, n=1), store).isel(replication=13)
     before = random.getstate(), str(np.random.get_state())
@@ -177,6 +190,14 @@ def test_an_import_that_seeds_and_draws_changes_nothing(tmp_path):
     code = "import numpy as np\ndef study(rng):\n    import noisy\n    return np.random.random()\n"
     ds = mc.run(write_experiment(tmp_path, code), tmp_path / "a")
     assert_same(ds, mc.run(experiment(lambda rng: np.random.random()), tmp_path / "b"))
+
+
+def test_what_the_studys_file_draws_as_it_loads_is_the_same_in_every_run(tmp_path, store):
+    code = "import numpy as np\nX = np.random.normal()\ndef study(rng): return X + rng.normal()\n"
+    mc.run(write_experiment(tmp_path, code, replications=5), store)
+    np.random.normal()
+    file = write_experiment(tmp_path, code, replications=9)
+    assert_same(mc.run(file, store), mc.run(file, tmp_path / "afresh"))
 
 
 REFUSED = {

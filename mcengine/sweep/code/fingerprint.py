@@ -29,6 +29,7 @@ from mcengine.sweep.code.source import (
     names_in_text,
     nested_code,
 )
+from mcengine.sweep.global_generators import fixed_for_import
 
 GLOBAL_GENERATORS = {"numpy": np.random.random.__self__, "python": random.random.__self__}  # type: ignore[attr-defined]
 """Frozen SciPy distributions hold the first, and names such as `from random import gauss` are their methods."""
@@ -59,6 +60,7 @@ class Fingerprint:
         """The strings and paths that it reaches, some of which may name files."""
         self.generators: dict[str, Any] = {}
         self.paths: dict[str, str] = {}
+        self.homes: dict[str, str] = {}
         self.hidden_globals: dict[FunctionType, dict[str, Any]] = {}
         """Globals that a function needs, and that pickling it would leave behind."""
         self._package, self._folder, self._earlier_paths = package, folder, paths or {}
@@ -167,6 +169,7 @@ class Fingerprint:
         self._seen[id(function)] = (function, name)
         text = function_text(code)
         self._record(name, text)
+        self.homes[name] = str(function.__module__)
         self.files.add(code.co_filename)
         if id(function.__globals__) not in self._functions or _looks_up_by_name(code):
             self._functions[id(function.__globals__)] = function
@@ -182,6 +185,7 @@ class Fingerprint:
         for key, value in (attributes | defaults | (function.__kwdefaults__ or {}) | closure).items():
             self.add(f"{name}.{key}", value, names)
         for key, value in reached.items():
+            self.homes.setdefault(key, str(function.__module__))
             self.add(key, value, names)
         for module in self._imported_inside(function):
             self._module(module, names)
@@ -236,6 +240,7 @@ class Fingerprint:
             members = {name: value for name, value in vars(module).items() if not name.startswith("__")}
             looks_up_by_text = names & _LOOKUPS_BY_TEXT
             for name in sorted(members if looks_up_by_text else names & members.keys()):
+                self.homes.setdefault(name, module.__name__)
                 self.add(name, members[name], names)
         return f"module {module.__name__}"
 
@@ -257,9 +262,14 @@ class Fingerprint:
                 spec = importlib.util.find_spec(top)
                 places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
                 if top == self._package or any(place and is_local_file(place) for place in places):
-                    yield from (importlib.import_module(top), importlib.import_module(name))
+                    yield from map(_imported, (top, name))
                 elif spec is not None:
                     self.libraries.add(top)
+
+
+def _imported(name: str) -> ModuleType:
+    with fixed_for_import():
+        return importlib.import_module(name)
 
 
 def imported_names(code: CodeType, package: str | None) -> Iterator[str]:

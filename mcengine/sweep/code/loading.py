@@ -16,6 +16,7 @@ from mcengine.sweep.code.fingerprint import Fingerprint
 from mcengine.sweep.code.shipping import Parcel, pack
 from mcengine.sweep.code.source import is_local
 from mcengine.sweep.function import FunctionStudy
+from mcengine.sweep.global_generators import fixed_for_import
 from mcengine.sweep.notes import Note
 from mcengine.sweep.study import Study
 
@@ -38,6 +39,8 @@ class LoadedStudy:
     """The strings and paths in its code."""
     paths: dict[str, str] = field(default_factory=dict)
     """How `code` describes each absolute path, by a digest of its way from `project`."""
+    homes: dict[str, str] = field(default_factory=dict)
+    """The module in which each item of `code` was found."""
 
 
 def load_study(reference: Any, folder: Path, paths: Mapping[str, str] | None = None) -> LoadedStudy:
@@ -62,7 +65,8 @@ def imported(kind: str, reference: str, folder: Path) -> Iterator[tuple[Any, str
         file = (folder / source).resolve()
         folder, source = file.parent, file.name
     with importing_from(folder.resolve()):
-        module = _import(kind, source, folder.resolve())
+        with fixed_for_import():
+            module = _import(kind, source, folder.resolve())
         if not hasattr(module, attribute):
             defined = [k for k, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__]
             raise InputError(f"{source} has no {kind} '{attribute}'. {suggest(attribute, defined)}")
@@ -154,4 +158,6 @@ def _users_study(found: Any, name: str, folder: Path | None, paths: Mapping[str,
     fingerprint.finish()
     parcel = pack(study, fingerprint, folder)
     texts = tuple(fingerprint.texts)
-    return LoadedStudy(study, name, folder, fingerprint.items, parcel, project, texts, fingerprint.paths)
+    return LoadedStudy(
+        study, name, folder, fingerprint.items, parcel, project, texts, fingerprint.paths, fingerprint.homes
+    )

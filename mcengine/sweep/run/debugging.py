@@ -10,11 +10,11 @@ from mcengine.statuses import Status
 from mcengine.streams import Streams
 from mcengine.sweep.code.loading import importing_from
 from mcengine.sweep.collect import as_array
+from mcengine.sweep.global_generators import SET_UP, Seeding, preserved, shielded_imports
 from mcengine.sweep.labels import FixedDimensions, Labelled, placed, union
 from mcengine.sweep.run.plan import find
 from mcengine.sweep.run.resolution import Sweep
 from mcengine.sweep.store.reader import Reader
-from mcengine.sweep.work.global_generators import SET_UP, Seeding, preserved, shielded_imports
 from mcengine.validation import Floats, pick, whole_number
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mcengine.errors import InputError
+from mcengine.sweep.code.loading import LoadedStudy
 from mcengine.sweep.run.inputs import Changes
 from mcengine.sweep.spec.cells import Cells
 from mcengine.sweep.spec.grid import Grid
@@ -51,12 +52,14 @@ def foundation_differences(stored: Record, asked: Record) -> list[str]:
     return [_changed(name, *pair) for name, pair in pairs.items() if pair[0] != pair[1]]
 
 
-def change_refusal(changes: Changes, old: dict[str, str], new: dict[str, str], store: str) -> InputError:
-    """`old` and `new` are the code."""
+def change_refusal(changes: Changes, old: dict[str, str], loaded: LoadedStudy, store: str) -> InputError:
+    """`old` is the store's code."""
     lines = [f"{name}, which the study depends on, has changed" for name in changes.file_names]
-    lines += ["the study's code has changed"] if changes.code else []
+    if homes := sorted({loaded.homes.get(name, "__main__") for name in changes.code}):
+        modules = ", ".join(home for home in homes if home != "__main__")
+        lines.append(f"the study's code has changed{f', in {modules}' if modules else ''}")
     for name in changes.code:
-        before, after = (code.get(name, "").splitlines() for code in (old, new))
+        before, after = (code.get(name, "").splitlines() for code in (old, loaded.code))
         difference = [line for line in difflib.unified_diff(before, after, n=0) if line[:3].strip("+-")]
         lines += [f"{name}:", *(f"  {line}" for line in difference if not line.startswith("@@"))]
     return refusal(

@@ -132,7 +132,7 @@ class InputLog:
         """`batches` have arrived since the last call."""
         if modules := self._driver.libraries - self._modules:
             self._modules |= modules
-            inputs = replace(inputs, libraries=versions_of_modules(modules) | inputs.libraries)
+            inputs = replace(inputs, libraries=dict(sorted((versions_of_modules(modules) | inputs.libraries).items())))
         if news := self._driver.sightings[self._read :]:
             self._read += len(news)
             inputs = replace(inputs, files=dict(inputs.files), written=list(inputs.written))

@@ -59,7 +59,7 @@ class Sweep:
 
     def check_consent(self, changes: Changes, old: Record, store: str) -> None:
         if changes.need_consent and not self.options.accept_code_change:
-            raise growth.change_refusal(changes, old.study.code, self.loaded.code, store)
+            raise growth.change_refusal(changes, old.study.code, self.loaded, store)
 
     @property
     def has_new_code(self) -> bool:

@@ -10,9 +10,9 @@ import numpy as np
 
 from mcengine.streams import Streams
 from mcengine.sweep.function import FunctionStudy
+from mcengine.sweep.global_generators import GENERATORS, SET_UP, Seeding, shielded_imports
 from mcengine.sweep.work.batch import Batch, Job, Outcome, Piece, Span
 from mcengine.sweep.work.file_watch import FileWatch
-from mcengine.sweep.work.global_generators import GENERATORS, SET_UP, Seeding, shielded_imports
 from mcengine.sweep.work.runner import IDLE, ReadyCell, Runner
 from mcengine.sweep.work.traces import TRACED_ROWS, KeptGenerators, Trace, TracedStreams, own_generator
 

@@ -4,15 +4,15 @@ import builtins
 import contextlib
 import random
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mcengine.streams import States, Streams
+from mcengine.streams import Streams, live_words
 
-REPLICATION, SET_UP = "global generators", "global generators in set-up"
+REPLICATION, SET_UP = "global generator", "global generator in set-up"
 """The purposes of the streams that seed them."""
 
 _UNDRAWN = 624  # a Mersenne Twister's position after it is seeded
@@ -23,8 +23,8 @@ class GlobalGenerator:
     """Both are Mersenne Twisters, and stay so: a study that seeds one itself gets its usual numbers."""
 
     name: str
-    seeds: Callable[[States], Iterable[Any]]
-    """A 128-bit seed from each stream. With 32 bits, 100,000 replications would hold a pair of copies."""
+    seed_each: Callable[[Streams, str], Iterator[None]]
+    """Each step seeds it from the next stream, with at least 128 bits. With 32, long runs would hold copies."""
     seed: Callable[[Any], None]
     draw: Callable[[], float]
     twin: Callable[[int], Any]
@@ -36,6 +36,24 @@ class GlobalGenerator:
         """Its words, unless it has only just been seeded."""
         words, position = self.state()
         return None if position == _UNDRAWN else words
+
+
+def _seed_numpy(streams: Streams, purpose: str) -> Iterator[None]:
+    """Writing its words takes a third of the time of seeding it with an array."""
+    twister = np.random.get_bit_generator()  # type: ignore[attr-defined]
+    if not isinstance(twister, np.random.MT19937):
+        np.random.set_bit_generator(twister := np.random.MT19937())  # type: ignore[attr-defined]
+    words = live_words(twister, _UNDRAWN // 2)
+    for source in streams.generators(f"{purpose} of NumPy"):
+        np.random.seed(0)  # noqa: NPY002  (this resets its position, and drops a normal value that it has in hand)
+        words[:] = source.bit_generator.random_raw(words.size)
+        yield
+
+
+def _seed_python(streams: Streams, purpose: str) -> Iterator[None]:
+    for high, low, _, _ in streams.states(f"{purpose} of Python").tolist():
+        random.seed(high << 64 | low)
+        yield
 
 
 def _numpy_state() -> tuple[tuple[int, ...], int]:
@@ -51,7 +69,7 @@ def _python_state() -> tuple[tuple[int, ...], int]:
 GENERATORS = (
     GlobalGenerator(
         "np.random",
-        lambda states: states.astype("<u8").view("<u4")[:, :4],
+        _seed_numpy,
         np.random.seed,
         np.random.random,
         np.random.RandomState,
@@ -59,7 +77,7 @@ GENERATORS = (
     ),
     GlobalGenerator(
         "random",
-        lambda states: [high << 64 | low for high, low in states[:, 2:].tolist()],
+        _seed_python,
         random.seed,
         random.random,
         random.Random,
@@ -103,12 +121,10 @@ class Seeding:
         if self.seeded:
             next(self.each(streams, purpose))
 
-    def each(self, streams: Streams, purpose: str = REPLICATION) -> Iterator[None]:
+    def each(self, streams: Streams, purpose: str = REPLICATION) -> Iterator[object]:
         """Each step seeds them from the next stream."""
-        states = streams.states(purpose)
-        steps = [map(generator.seed, generator.seeds(states)) for generator in self.seeded]
-        for _ in zip(*steps, strict=True):
-            yield
+        plain = Streams(streams.identity, streams.rows)
+        return zip(*(generator.seed_each(plain, purpose) for generator in self.seeded), strict=True)
 
 
 @contextlib.contextmanager
@@ -120,6 +136,15 @@ def preserved() -> Iterator[None]:
     finally:
         np.random.set_state(ours)  # noqa: NPY002
         random.setstate(pythons)
+
+
+@contextlib.contextmanager
+def fixed_for_import() -> Iterator[None]:
+    """What a module draws as it loads is then the same in every process and run."""
+    with preserved():
+        for generator in GENERATORS:
+            generator.seed(0)
+        yield
 
 
 @contextlib.contextmanager
@@ -135,9 +160,7 @@ def shielded_imports() -> Iterator[None]:
             return plain(name, globals, locals, fromlist, level)
         builtins.__import__ = plain  # for the imports that this one sets off
         try:
-            with preserved():
-                for generator in GENERATORS:
-                    generator.seed(0)
+            with fixed_for_import():
                 return plain(name, globals, locals, fromlist, level)
         finally:
             builtins.__import__ = shielded
