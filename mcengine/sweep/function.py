@@ -1,5 +1,6 @@
 """A plain function as a study."""
 
+import contextlib
 import functools
 import inspect
 import itertools
@@ -15,6 +16,7 @@ import numpy as np
 
 from mcengine.errors import InputError, OutputError, suggest
 from mcengine.streams import Streams
+from mcengine.sweep.code.ambient import Ambient
 from mcengine.sweep.collect import SCALAR_TYPES, as_columns, snapshot
 from mcengine.sweep.labels import Labelled
 from mcengine.sweep.notes import Note, describe
@@ -101,6 +103,7 @@ class FunctionStudy(Study):
         self.declared = declared
         self.block, self.labels, self.unrepeatable = (declared.block or 1, declared.labels, declared.unrepeatable)
         self.depends_on = declared.depends_on
+        self.ambient: Ambient | None = None
         self._defaults, self._takes_anything = _keywords(function)
         self._floats = {
             name
@@ -176,7 +179,7 @@ class _FunctionCell(Cell):
         return {name: (dims, _first_row(values)) for name, (dims, values) in outputs.items()}
 
     def run(self, streams: Streams) -> Rows:
-        results, notes = _call_each(self.study.function, self._arguments(), streams, bool(self.study.declared.block))
+        results, notes = _call_each(self.study, self._arguments(), streams)
         return Rows(self._outputs(results), notes)
 
     def replay(self, streams: Streams) -> Outputs:
@@ -202,14 +205,13 @@ def _bound(function: Callable[..., Any], arguments: dict[str, Any]) -> Callable[
     return functools.partial(function, *leading, **arguments)
 
 
-def _call_each(
-    function: Callable[..., Any], arguments: dict[str, Any], streams: Streams, is_block: bool
-) -> tuple[list[Any], dict[int, Note]]:
+def _call_each(study: FunctionStudy, arguments: dict[str, Any], streams: Streams) -> tuple[list[Any], dict[int, Note]]:
     results: list[Any] = []
     notes: dict[int, Note] = {}
     call = None
-    with warnings.catch_warnings(record=True) as raised:
-        warnings.simplefilter("always")
+    function, is_block = study.function, bool(study.declared.block)
+    settings = study.ambient.applied() if study.ambient else contextlib.nullcontext()
+    with warnings.catch_warnings(record=True, action="always") as raised, settings:
         for rng in streams.generators(_PURPOSE):
             if call is None:  # `rng` is one object throughout
                 call = _bound(function, arguments | {"rng": rng})

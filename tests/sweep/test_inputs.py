@@ -145,6 +145,14 @@ def test_depends_on(project, declared, changed):
         run(project, code)
 
 
+def test_an_optional_file_that_appears_counts(project):
+    code = "def study(rng): return float(open('shift.txt').read()) if os.path.exists('shift.txt') else 0"
+    run(project, code)
+    (project / "shift.txt").write_text("5")
+    with pytest.raises(mc.InputError, match=r"shift\.txt, which the study names, is new"):
+        run(project, code)
+
+
 def test_depends_on_a_file_that_is_not_there(project):
     with pytest.raises(mc.InputError, match=r"depends_on names 'fit\.r'"):
         run(project, "@mc.study(depends_on=['fit.r'])\ndef study(rng): return 1")

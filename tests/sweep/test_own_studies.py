@@ -258,3 +258,23 @@ def test_globals_that_only_a_formula_a_query_or_eval_names_reach_the_workers_and
         with pytest.raises(mc.InputError, match="code has changed"):
             mc.run(write_experiment(tmp_path, code.replace(old, new), grid, 1), store)
     mc.run(write_experiment(tmp_path, code.replace("not needed", "other"), grid, 1), store)
+
+
+def test_the_scripts_settings_reach_the_workers_and_count(tmp_path):
+    code = textwrap.dedent("""
+        import decimal, functools, warnings, numpy as np
+        warnings.filterwarnings("error", category=UserWarning)
+        np.seterr(divide="raise")
+        decimal.getcontext().rounding = decimal.ROUND_HALF_UP
+        class Half:
+            @functools.cached_property
+            def rounded(self): return float(decimal.Decimal("2.5").quantize(1))
+        def raises(call):
+            try: return 0 * bool(call())
+            except (UserWarning, FloatingPointError): return 1
+        def study(rng): return [raises(lambda: warnings.warn("w")), raises(lambda: np.float64(1) / 0), Half().rounded]
+    """)
+    cli("run", write_experiment(tmp_path, code, replications=1), cwd=tmp_path)
+    assert mc.open(tmp_path / "results/sweep.zarr").value.values.tolist() == [[1, 1, 3]]
+    changed = write_experiment(tmp_path, code.replace("HALF_UP", "DOWN"), replications=1)
+    assert "ROUND_DOWN" in cli("run", changed, cwd=tmp_path, expect=2).stderr

@@ -208,6 +208,8 @@ REFUSED = {
     "def study(rng, n): return np.random.RandomState(0).normal() if n == 37 else rng.normal()": "at n=37 are copies",
     "def study(rng, n): return np.random.default_rng().random() < 0.02": r"default_rng\(\) starts from no seed",
     "X = np.zeros(1)\ndef study(rng, n):\n    X[0] += rng.normal()\n    return X[0]": "keeps something from one",
+    "MEMO = {}\ndef study(rng, n): return MEMO.setdefault('scale', n) + rng.random()": "keeps something from one",
+    "import functools\n@functools.cache\ndef data(n): return np.random.normal()\ndef study(rng, n): return data(n)": "cache",
     "def study(rng, n): return {'x': rng.random(), 't': time.time() % 1}": 'unrepeatable="t"',
 }
 IN_NUMBA = {
@@ -225,7 +227,7 @@ def test_what_cannot_be_seeded_stops_the_first_run_and_leaves_no_store(tmp_path,
     assert not store.exists()
 
 
-@pytest.mark.parametrize(("source", "workers"), [("np.random", 2), ("np.random", 4), ("np.random.default_rng()", 1)])
+@pytest.mark.parametrize(("source", "workers"), [("np.random", 1), ("np.random", 4), ("np.random.default_rng()", 1)])
 def test_what_each_process_draws_once_and_keeps_is_refused(tmp_path, store, source, workers):
     code = (
         f"import functools, time, numpy as np\n@functools.cache\ndef design(): return {source}.normal()\n"
@@ -265,6 +267,13 @@ HONEST = {
 @pytest.mark.parametrize("study", HONEST.values(), ids=HONEST)
 def test_honest_repeats_raise_no_alarm(store, study):
     assert (mc.run(experiment(study, 30), store).status == 1).all()
+
+
+def test_a_cell_without_noise_in_a_fixed_design_raises_no_alarm(store):
+    def study(rng, sigma):
+        return np.random.default_rng(0).normal() + (rng.normal(0, sigma) if sigma else 0)
+
+    assert (mc.run(experiment(study, sigma=[0, 1]), store).status == 1).all()
 
 
 def test_a_fixed_seed_for_each_cell_is_fine_with_one_replication(store):

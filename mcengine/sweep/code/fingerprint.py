@@ -1,14 +1,10 @@
 """Everything of the user's that a study reaches: functions, classes, globals and their values."""
 
 import contextlib
-import dataclasses
 import dis
 import functools
 import importlib
 import importlib.util
-import inspect
-import io
-import logging
 import os
 import random
 import sys
@@ -17,9 +13,9 @@ from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
+from mcengine.sweep.code.objects import field_defaults, has_no_say, is_importable, is_written, state, unwrapped
 from mcengine.sweep.code.source import (
     digest,
     function_text,
@@ -30,9 +26,6 @@ from mcengine.sweep.code.source import (
     nested_code,
 )
 from mcengine.sweep.global_generators import fixed_for_import
-
-GLOBAL_GENERATORS = {"numpy": np.random.random.__self__, "python": random.random.__self__}  # type: ignore[attr-defined]
-"""Frozen SciPy distributions hold the first, and names such as `from random import gauss` are their methods."""
 
 _LONGEST_VALUE = 200
 _MOST_TEXTS = 2000
@@ -60,6 +53,8 @@ class Fingerprint:
         """The strings and paths that it reaches, some of which may name files."""
         self.generators: dict[str, Any] = {}
         self.paths: dict[str, str] = {}
+        self.may_keep_state = False
+        """Whether it reaches a cache, an empty container or a `global` statement."""
         self.homes: dict[str, str] = {}
         self.hidden_globals: dict[FunctionType, dict[str, Any]] = {}
         """Globals that a function needs, and that pickling it would leave behind."""
@@ -72,6 +67,9 @@ class Fingerprint:
         self._seen: dict[int, tuple[Any, str]] = {}
 
     def add(self, name: str, value: Any, names: frozenset[str] = frozenset()) -> None:
+        self.may_keep_state |= hasattr(type(value), "cache_clear") or (
+            isinstance(value, dict | list | set) and not value
+        )
         outer, self._adding = self._adding, name
         text = self._describe(value, names)
         self._adding = outer
@@ -108,7 +106,7 @@ class Fingerprint:
             text = self._composite(value, names)
             if isinstance(value, PurePath):
                 text = self._text(str(value), text)
-            if isinstance(value, _GENERATORS) and not _has_no_say(value):
+            if isinstance(value, _GENERATORS) and not has_no_say(value):
                 self.generators[self._adding + "'" * (self._adding in self.generators)] = value
             if len(text) > _LONGEST_VALUE:
                 text = f"<{type(value).__name__} {digest(text.encode())}>"
@@ -133,12 +131,12 @@ class Fingerprint:
             return f"{{{', '.join(sorted(map(describe, value)))}}}"
         if type(value) is dict:
             return f"{{{', '.join(f'{describe(k)}: {describe(v)}' for k, v in value.items())}}}"
-        if wrapper := _unwrapped(value):
+        if wrapper := unwrapped(value):
             self._is_own(type(value).__module__)  # which notes its library
             inner, settings = wrapper
             settings = {name: setting for name, setting in settings.items() if setting}
             return describe(inner) + (describe(settings) if settings else "")
-        return f"{describe(type(value))}{describe(_state(value))}"
+        return f"{describe(type(value))}{describe(state(value))}"
 
     def _text(self, text: str, description: str) -> str:
         """Note a text. A path that has only moved with the project is described as it was before."""
@@ -171,6 +169,7 @@ class Fingerprint:
         self._record(name, text)
         self.homes[name] = str(function.__module__)
         self.files.add(code.co_filename)
+        self.may_keep_state |= any(step.opname == "STORE_GLOBAL" for step in dis.get_instructions(code))
         if id(function.__globals__) not in self._functions or _looks_up_by_name(code):
             self._functions[id(function.__globals__)] = function
         for constant in _texts_in(code):
@@ -195,7 +194,7 @@ class Fingerprint:
         """Its version says all about it, unless the library has made it from the user's values."""
         is_generated_method = function.__qualname__ == self._adding and not hasattr(function, "__wrapped__")
         was_stock = self._is_stock
-        self._is_stock |= _is_importable(function) or is_generated_method or self._adding.endswith(".__hash__")
+        self._is_stock |= is_importable(function) or is_generated_method or self._adding.endswith(".__hash__")
         held = [value for value in closure if isinstance(value, FunctionType)]
         if not self._is_stock:
             held += [value for value in closure if not isinstance(value, FunctionType)]
@@ -224,9 +223,9 @@ class Fingerprint:
         self._record(cls.__name__, f"class {cls.__name__}({bases})")
         for name, member in vars(cls).items():
             is_special = name.startswith("__") or name in _CLASS_BOOKKEEPING
-            if not is_special or _is_written(member):
+            if not is_special or is_written(member):
                 self.add(f"{cls.__name__}.{name}", member)
-        for name, default in _field_defaults(cls).items():
+        for name, default in field_defaults(cls).items():
             self.add(f"{cls.__name__}.{name}", default)
         if self._is_own(type(cls).__module__):
             self._class(type(cls))
@@ -296,72 +295,3 @@ def _globals_read(code: CodeType) -> list[str]:
 
 def _looks_up_by_name(code: CodeType) -> bool:
     return not {"eval", "globals"}.isdisjoint(_globals_read(code))
-
-
-def _unwrapped(value: Any) -> tuple[Any, dict[str, Any]] | None:
-    """The function inside a wrapper whose own state is a cache, and the settings that may change its values."""
-    kind = f"{type(value).__module__}.{type(value).__name__}"
-    if kind.startswith("numba.") and hasattr(value, "py_func"):
-        options = getattr(value, "targetoptions", {})
-        return value.py_func, {name: options.get(name) for name in ("fastmath", "error_model", "parallel")}
-    if kind.startswith("numba.") and hasattr(value, "__wrapped__"):
-        return value.__wrapped__, {}
-    if isinstance(value, np.vectorize):
-        return value.pyfunc, {name: getattr(value, name) for name in ("otypes", "excluded", "signature")}
-    if type(value) is property:
-        return value.fget, {"set": value.fset, "delete": value.fdel}
-    if type(value) is functools.cached_property:
-        return value.func, {}
-    if type(value) in (staticmethod, classmethod, type(np.mean)) or kind == "functools._lru_cache_wrapper":
-        return value.__wrapped__, {}
-    return None
-
-
-def _is_importable(function: FunctionType) -> bool:
-    """Whether a library offers the function under its name, so that its version says all about it."""
-    found: Any = sys.modules.get(function.__module__ or "")
-    for part in function.__qualname__.split("."):
-        found = getattr(found, part, None)
-    found = getattr(found, "__func__", found)
-    return function in (found, inspect.unwrap(found)) and not is_local(sys.modules.get(function.__module__ or ""))
-
-
-def _is_written(member: Any) -> bool:
-    """Whether a special method is the user's, under any decorators, rather than made by `dataclass` or the like."""
-    function = inspect.unwrap(member) if callable(member) or isinstance(member, classmethod) else None
-    if not isinstance(function, FunctionType):
-        return False
-    made_by = function.__code__.co_qualname, function.__globals__.get("__name__", "")
-    return not any(name.startswith(("__create_fn__", "namedtuple_")) for name in made_by)
-
-
-def _field_defaults(cls: type) -> dict[str, Any]:
-    """Those of a dataclass or a pydantic model, which need not be attributes of the class."""
-    if dataclasses.is_dataclass(cls):
-        pairs = ((one.name, value) for one in dataclasses.fields(cls) for value in (one.default, one.default_factory))
-        return {name: value for name, value in pairs if value is not dataclasses.MISSING}
-    fields = getattr(cls, "model_fields", {}) if hasattr(cls, "__pydantic_complete__") else {}
-    own = (name for name in fields if name in inspect.get_annotations(cls) and not fields[name].is_required())
-    return {name: fields[name].default_factory or fields[name].default for name in own}
-
-
-def _has_no_say(value: Any) -> bool:
-    return isinstance(value, io.IOBase | logging.Logger) or any(value is one for one in GLOBAL_GENERATORS.values())
-
-
-def _state(value: Any) -> Any:
-    """What goes to the workers of an object. Files, loggers and the global generators have no say."""
-    if _has_no_say(value):
-        return []
-    if isinstance(value, Mapping) and not hasattr(value, "__dict__"):
-        return dict(value)
-    try:
-        parts = value.__reduce_ex__(4)
-    except Exception:  # patterns, views of dicts and others have a reducer elsewhere; locks have none
-        reducer = cloudpickle.Pickler.dispatch_table.get(type(value))
-        if reducer is None or isinstance(value, CodeType | np.ufunc):
-            return [value.__name__] if isinstance(value, np.ufunc) else []
-        parts = reducer(value)
-    if isinstance(parts, str):
-        return [parts]
-    return [list(part) if isinstance(part, Iterator) else part for part in parts[1:] if part is not None]

@@ -147,7 +147,8 @@ class Project:
         path = absolute(given)
         if not Path(given).is_absolute() and not set(Path(given).parts) & set(private_names()):
             return f"./{Path(given).as_posix()}"
-        return discreet_way(path, self.folder) or f"…{place_of(path.parent)}/{anonymous(path.name)}"
+        way = discreet_way(path, self.folder)
+        return way if way and not way.startswith("../../") else f"…{place_of(path.parent)}/{anonymous(path.name)}"
 
     def find(self, name: str, place: str, is_listing: bool) -> Path | None:
         """Where the study would look for a recorded file now, if that is known and the file is there."""

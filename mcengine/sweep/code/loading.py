@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from mcengine.errors import InputError, suggest
+from mcengine.sweep.code.ambient import Ambient
 from mcengine.sweep.code.fingerprint import Fingerprint
 from mcengine.sweep.code.shipping import Parcel, pack
 from mcengine.sweep.code.source import is_local
@@ -41,6 +42,7 @@ class LoadedStudy:
     """How `code` describes each absolute path, by a digest of its way from `project`."""
     homes: dict[str, str] = field(default_factory=dict)
     """The module in which each item of `code` was found."""
+    may_keep_state: bool = False
 
 
 def load_study(reference: Any, folder: Path, paths: Mapping[str, str] | None = None) -> LoadedStudy:
@@ -156,8 +158,8 @@ def _users_study(found: Any, name: str, folder: Path | None, paths: Mapping[str,
     else:
         fingerprint.add("study", study)
     fingerprint.finish()
+    if isinstance(study, FunctionStudy) and (ambient := Ambient.now(fingerprint.files)) != Ambient():
+        study.ambient, fingerprint.items["settings"] = ambient, ambient.description()
     parcel = pack(study, fingerprint, folder)
-    texts = tuple(fingerprint.texts)
-    return LoadedStudy(
-        study, name, folder, fingerprint.items, parcel, project, texts, fingerprint.paths, fingerprint.homes
-    )
+    found = tuple(fingerprint.texts), fingerprint.paths, fingerprint.homes, fingerprint.may_keep_state
+    return LoadedStudy(study, name, folder, fingerprint.items, parcel, project, *found)

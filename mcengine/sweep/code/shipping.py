@@ -19,7 +19,8 @@ from typing import Any
 import cloudpickle
 
 from mcengine.errors import InputError
-from mcengine.sweep.code.fingerprint import GLOBAL_GENERATORS, Fingerprint, imported_names
+from mcengine.sweep.code.fingerprint import Fingerprint, imported_names
+from mcengine.sweep.code.objects import GLOBAL_GENERATORS
 from mcengine.sweep.code.source import is_local
 from mcengine.sweep.study import Study
 
@@ -81,6 +82,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         for name, generator in GLOBAL_GENERATORS.items():  # a copy would escape the seeding of each replication
             if value is generator:
                 return _global_generator, (name,)
+        if type(value) is functools.cached_property:  # which holds a lock before Python 3.12
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
         # Pickle saves a cached function by name, which a worker could not look up.
         if isinstance(value, functools._lru_cache_wrapper) and is_local(sys.modules.get(value.__module__)):
             return _Cached, (), (value.__wrapped__, value.cache_parameters())

@@ -31,6 +31,7 @@ class _Replay:
     is_opening: bool
     rows_left: int
     tries: int
+    needs_new_process: bool = False
 
 
 class Audit:
@@ -53,6 +54,7 @@ class Audit:
         self._work_seconds = self._replay_seconds = 0.0
         self._are_values_coarse: bool | None = None
         self._last_piece: Piece | None = None
+        self._last_probe: Piece | None = None
         self._matched: set[str] = set()
         """The first process to be heard from, and those that have agreed with one of this set."""
         self.suspect: Stretch | None = None
@@ -73,8 +75,7 @@ class Audit:
             if not self._matched and piece.process:
                 self._matched.add(piece.process)
             if piece.traces:
-                if found := self._fixed_seeds.read(piece):
-                    self._refuse(*found)
+                self._fixed_seeds.read(piece)
             elif piece.is_replay and piece.position in self._replays:
                 self._compare(piece, plan)
         fresh = [piece for piece in pieces if not piece.is_replay]
@@ -83,8 +84,15 @@ class Audit:
             self._fixed_seeds.trace_if_copies(piece, plan)
             if self._are_values_coarse is not False and piece.outputs and self._replayed_rows < _ENOUGH_COARSE_ROWS:
                 self._note_coarseness(piece)
-            if piece.traces or not (piece.outputs and piece.process):  # a probe that failed has no trace
-                self._probed_rows -= piece.stop - piece.start
+            if self._probed_rows > 0 and (piece.traces or not (piece.outputs and piece.process)):
+                self._probed_rows -= piece.stop - piece.start  # a probe that failed has no trace
+                if piece.outputs:
+                    self._last_probe = max(piece, self._last_probe or piece, key=lambda one: (one.position, one.stop))
+        if found := self._fixed_seeds.verdict(are_probes_in=self._probed_rows <= 0):
+            self._refuse(*found)
+        if self._last_probe is not None and self._probed_rows <= 0:
+            self._replay_in_new_process(self._last_probe, plan)
+            self._last_probe = None
         rows = max(_OPENING[0] - self._replayed_rows, _ROWS_A_BATCH)
         for piece in fresh[:: -(-len(fresh) // _PIECES_A_BATCH) or 1]:
             if piece.outputs and rows > 0:
@@ -101,15 +109,27 @@ class Audit:
         if not count:
             return 0
         original = piece.part(piece.start, piece.start + count)
-        replay = _Replay(original, seconds_each, self._probed_rows > 0, count, tries)
-        self._replays.setdefault(position, []).append(replay)
+        self._plan(_Replay(original, seconds_each, self._probed_rows > 0, count, tries), plan)
         self._replay_seconds += count * seconds_each
         self._replayed_rows += count
         self._replayed_cells += not self._is_replayed[position]
         self._is_replayed[position] = True
-        needs_new_process = is_first and unseeded_call(self._sweep.loaded) is not None
-        plan.put_first([(position, original.start, original.stop)], is_replay=True, needs_new_process=needs_new_process)
         return count
+
+    def _replay_in_new_process(self, piece: Piece, plan: Plan) -> None:
+        """Every worker may have filled a cache in the same wrong way, from the first cell that it ran."""
+        if self._sweep.loaded.may_keep_state or unseeded_call(self._sweep.loaded):
+            original = piece.part(
+                max(piece.start, (piece.stop - 1) // self._study.block * self._study.block), piece.stop
+            )
+            replay = _Replay(original, 0, True, original.stop - original.start, _MOST_TRIES, needs_new_process=True)
+            self._plan(replay, plan)
+
+    def _plan(self, replay: _Replay, plan: Plan) -> None:
+        piece = replay.original
+        self._replays.setdefault(piece.position, []).append(replay)
+        stretch = piece.position, piece.start, piece.stop
+        plan.put_first([stretch], is_replay=True, needs_new_process=replay.needs_new_process)
 
     def _affordable(self, piece: Piece, stream_seconds: float) -> int:
         """How many of its streams there is time to replay."""
@@ -141,7 +161,7 @@ class Audit:
         """A replay may come back in parts, or joined to its neighbour."""
         for replay in list(self._replays[again.position]):
             start, stop = max(replay.original.start, again.start), min(replay.original.stop, again.stop)
-            if start >= stop or replay.rows_left <= 0:
+            if start >= stop or replay.rows_left <= 0 or replay.needs_new_process != again.is_from_new_process:
                 continue
             before, after = replay.original.part(start, stop), again.part(start, stop)
             if mismatch := first_mismatch(before, after, self._study.unrepeatable, self._tolerance):
@@ -167,6 +187,5 @@ class Audit:
         self._refuse(
             (position, replication, replication + 1),
             f"cannot be repeated: in replication {replication}, '{name}' was {before}, and {after} when it ran "
-            f"again.\n{why_unrepeatable(self._sweep.loaded)} If '{name}' may differ, as a timing does, declare it "
-            f'with @mc.study(unrepeatable="{name}").',
+            f"again.\n{why_unrepeatable(self._sweep.loaded, name)}",
         )

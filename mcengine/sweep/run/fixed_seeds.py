@@ -28,6 +28,11 @@ class FixedSeeds:
         self._first_values = np.zeros(sweep.record.rectangle.size, np.int64)
         self._traces: dict[int, dict[int, tuple[Trace, bytes]]] = {}
         self._seconds_left = _OPENING_SECONDS
+        self._idle: list[tuple[Stretch, list[str]]] = []
+        """Copies that draw nothing from their streams, and where they make generators."""
+        self._design_places: set[str] = set()
+        self._draws = self._is_design_known = False
+        self._found: tuple[Stretch, str] | None = None
 
     def expect(self, probes: list[Stretch]) -> None:
         self._is_traced[[position for position, _, _ in probes]] = True
@@ -43,17 +48,38 @@ class FixedSeeds:
             self._is_traced[piece.position] = True
             plan.put_first([(piece.position, 0, stop)], is_traced=True, is_replay=True)
 
-    def read(self, piece: Piece) -> tuple[Stretch, str] | None:
-        """Once enough of a cell's traces are in: the replications that share a seed, and what to say of them."""
+    def read(self, piece: Piece) -> None:
         seen = self._traces.setdefault(piece.position, {})
         for start, trace in piece.traces.items():
             seen[start] = trace, self._values(piece, start - piece.start)
         if len(seen) < max(min(TRACED_ROWS, -(-self._replications // self._block)), 2):
-            return None
+            return
         traces, values = zip(*self._traces.pop(piece.position).values(), strict=True)
-        cause = self._cause(traces, copied=values[0] if len(set(values)) == 1 else b"")
         stretch = piece.position, min(seen), min(max(seen) + self._block, self._replications)
-        return (stretch, cause) if cause else None
+        copied = values[0] if len(set(values)) == 1 else b""
+        places = [place for trace in traces for place in trace.own_generators or ()]
+        if cause := _plain_cause(traces, copied):
+            self._found = stretch, cause
+        elif any(trace.draws for trace in traces):
+            self._draws = True
+            self._is_design_known |= any(trace.own_generators is not None for trace in traces)
+            self._design_places.update(places)
+        elif copied:
+            self._idle.append((stretch, places))
+
+    def verdict(self, are_probes_in: bool) -> tuple[Stretch, str] | None:
+        """Replications that share a seed, if any, and what to say of them.
+
+        A cell that draws nothing waits for the probes: a generator that cells with draws make too is a fixed design.
+        """
+        while self._found is None and are_probes_in and self._idle:
+            stretch, places = self._idle.pop(0)
+            if not self._draws:
+                places += [f"in {name}" for name, text in self._loaded.code.items() if _SEEDING.search(text)]
+            places = [place for place in places if place not in self._design_places]
+            if places and (self._is_design_known or not self._draws):
+                self._found = stretch, self._idle_cause(places[0])
+        return self._found
 
     def _has_copies(self, piece: Piece) -> bool:
         """Whether it starts as its second stream does, or as the last piece of its cell did."""
@@ -70,35 +96,35 @@ class FixedSeeds:
             values[row].tobytes() for name, (_, values) in piece.outputs.items() if name not in unrepeatable
         )
 
-    def _cause(self, traces: tuple[Trace, ...], copied: bytes) -> str | None:
-        """`copied` has the values, if all the replications gave the same."""
-        for name, end in traces[0].global_ends.items():
-            if all(trace.global_ends.get(name) == end for trace in traces):
-                return (
-                    f"are all given the same draws by {name}: the study, or a function that it calls, fixes the seed "
-                    f"with {name}.seed(…).\nRemove that line, since each replication seeds {name} from its own stream. "
-                    "Make anything that is meant to stay fixed outside the study, or with a generator of its own."
-                )
-        draws_elsewhere = any(trace.uses_rng or trace.global_ends for trace in traces)
-        # With other draws besides, equal values may be chance, unless they are too fine for that.
-        if (script := traces[0].seeding_script) and copied and (not draws_elsewhere or _is_fine(copied)):
-            return (
-                f"are copies of each other: there is a fixed seed in {script}.\nHave it take its seed as an argument "
-                "instead, and pass it rng.integers(2**31)."
-            )
-        if not copied or draws_elsewhere:
-            return None
-        places = [trace.own_generator for trace in traces if trace.own_generator]
-        places += [f"in {name}" for name, text in self._loaded.code.items() if _SEEDING.search(text)]
-        if not places:
-            return None
+    def _idle_cause(self, place: str) -> str:
         if unseeded := unseeded_call(self._loaded):  # its values were equal by chance
             return f"cannot be repeated. {unseeded}"
         return (
-            f"are copies of each other: the study never draws from rng, and has a fixed seed {places[0]}.\nDraw "
-            "from the argument rng. Leave random_state out, or set it to rng.integers(2**31). "
-            "If every replication is meant to be the same, ask for one."
+            f"are copies of each other: they draw nothing from rng, and seem to have a fixed seed {place}.\nDraw "
+            "from the argument rng. Leave random_state out, or set it to rng.integers(2**31). If they are meant to "
+            "be the same, ask for one replication, or say so by calling rng.random() in them."
         )
+
+
+def _plain_cause(traces: tuple[Trace, ...], copied: bytes) -> str | None:
+    """What one cell's traces show by themselves. `copied` has the values, if all gave the same."""
+    for name, end in traces[0].global_ends.items():
+        if all(trace.global_ends.get(name) == end for trace in traces):
+            return (
+                f"are all given the same draws by {name}: the study, or a function that it calls, fixes the seed "
+                f"with {name}.seed(…).\nRemove that line, since each replication seeds {name} from its own stream. "
+                "Make anything that is meant to stay fixed outside the study, or with a generator of its own."
+            )
+    drawing = sum(trace.draws for trace in traces)
+    # Beside other draws, equal values may be chance, unless they are too fine for that.
+    if (script := traces[0].seeding_script) and copied and (not drawing or _is_fine(copied)):
+        return (
+            f"are copies of each other: there is a fixed seed in {script}.\nHave it take its seed as an argument "
+            "instead, and pass it rng.integers(2**31)."
+        )
+    if 0 < drawing < len(traces) and _is_fine(copied):
+        return "are copies of each other: one draws, and the others reuse that.\nDo not cache a function that draws."
+    return None
 
 
 def _is_fine(values: bytes) -> bool:
@@ -114,9 +140,9 @@ def unseeded_call(loaded: LoadedStudy) -> str | None:
     return None
 
 
-def why_unrepeatable(loaded: LoadedStudy) -> str:
+def why_unrepeatable(loaded: LoadedStudy, output: str) -> str:
     if unseeded := unseeded_call(loaded):
-        return unseeded
+        return f"{unseeded} Or, if '{output}' is a timing or the like, declare it with @mc.study(unrepeatable=…)."
     if "numba" in loaded.parcel.libraries and any("random." in text for text in loaded.code.values()):
         return (
             "Inside a Numba function, np.random and random are Numba's own generators, which cannot be seeded "
@@ -126,5 +152,6 @@ def why_unrepeatable(loaded: LoadedStudy) -> str:
         "The study draws from a generator other than rng, np.random and random; or it keeps something from one "
         "replication to the next, such as a changed global or a cached draw; or its workers share a scratch file. "
         "Give libraries and programs a seed made by rng.integers(2**31), change only copies of data, and put "
-        "scratch files into a tempfile.TemporaryDirectory()."
+        "scratch files into a tempfile.TemporaryDirectory(). "
+        f"If '{output}' may differ, as a timing does, declare it with @mc.study(unrepeatable=\"{output}\")."
     )

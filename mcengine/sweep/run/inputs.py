@@ -30,6 +30,8 @@ class Changes:
     libraries: list[str] = field(default_factory=list)
     unfound: dict[str, InputFile] = field(default_factory=dict)
     """Files that are gone, or that only the running study can find."""
+    appeared: list[str] = field(default_factory=list)
+    """Files that the code names, and that the store has never seen."""
     is_unknown: bool = False
     """Whether the store remembers no inputs at all."""
 
@@ -91,6 +93,10 @@ def changes_since(old: Record | None, loaded: LoadedStudy, project: Project) -> 
     for path in project.declared:
         if (name := project.name_of(str(path))) not in files and name not in known.written:
             files[name] = _as_it_is(path, InputFile("", place_of(path), path.name == input_files.EVERYTHING))
+    if old is not None:
+        places = {entry.place for entry in known.files.values()}
+        names = (project.name_of(str(path)) for path in project.named if place_of(path) not in places)
+        changes.appeared = [name for name in names if name not in files and name not in known.written]
     libraries = {name: version_of(name) for name in known.libraries}
     changes.libraries = [
         f"{name} {was} → {libraries[name] or 'not installed'}"

@@ -43,6 +43,8 @@ class Plan:
         """About `size` replications: light cells share a batch, and a heavy one is cut between blocks."""
         spans: list[Span] = []
         while size > 0 and len(spans) < _MOST_SPANS and not self.is_empty():
+            if spans and (spans[0].needs_new_process or self._next[0].needs_new_process):
+                break  # nothing else may run in its process
             span = self._next.popleft()
             cut = -(-(span.start + size) // self._block) * self._block
             if cut < span.stop:

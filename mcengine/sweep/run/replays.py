@@ -144,8 +144,10 @@ class Replays:
             cause = f"This is {self._reason()}."
         elif changes.unfound:
             cause = f"The study used {shown(next(iter(changes.unfound)))}, which is no longer where it was."
+        elif changes.appeared:
+            cause = f"{shown(changes.appeared[0])}, which the study names, is new."
         else:
-            cause = "Something that the study reads has changed, or it draws from something other than rng."
+            cause = "Something that the study reads has changed, or it caches a draw, or has a generator of its own."
         return InputError(
             f"Replication {replication} at {self.store.record.rectangle.describe(position)} of {self.store.files.name} "
             f"does not replay: {problem}.\n{cause} Results would be mixed, so nothing was changed. Undo that, or "

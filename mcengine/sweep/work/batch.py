@@ -1,5 +1,6 @@
 """What goes to workers, and what comes back."""
 
+import copy
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -90,6 +91,7 @@ class Piece:
     seconds: float = 0.0
     process: str = ""
     """A token of the process that ran it."""
+    is_from_new_process: bool = False
 
     def failures(self) -> list[int]:
         return [replication for replication, note in self.notes.items() if note.error]
@@ -104,11 +106,13 @@ class Piece:
         outputs = {k: (dims, np.concatenate([v, following.outputs[k][1]])) for k, (dims, v) in self.outputs.items()}
         per_cell, notes = self.per_cell | following.per_cell, self.notes | following.notes
         traces, seconds = self.traces | following.traces, self.seconds + following.seconds
-        place = self.position, self.start, following.stop
-        return Piece(*place, outputs, per_cell, notes, self.labels, self.unordered, traces, self.is_replay, seconds)
+        whole = copy.copy(self)
+        whole.stop, whole.outputs, whole.per_cell, whole.notes = following.stop, outputs, per_cell, notes
+        whole.traces, whole.seconds = traces, seconds
+        return whole
 
     def _kind(self) -> tuple[Any, ...]:
-        return self.labels, self.unordered, self.is_replay, bool(self.traces)
+        return self.labels, self.unordered, self.is_replay, self.is_from_new_process, bool(self.traces)
 
     def part(self, start: int, stop: int) -> "Piece":
         rows = slice(start - self.start, stop - self.start)

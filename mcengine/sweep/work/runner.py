@@ -53,7 +53,7 @@ class Runner:
                 cell.took(len(rows), ended - began)
                 outcome.seconds += ended - began
                 for piece in pieces:
-                    piece.seconds = (ended - began) / len(pieces)
+                    piece.seconds, piece.is_from_new_process = (ended - began) / len(pieces), span.needs_new_process
                     outcome.add(piece)
                 row = rows.stop
                 if ended > deadline or (self._job.fail_fast and any(piece.failures() for piece in pieces)):

@@ -28,8 +28,13 @@ class Trace(NamedTuple):
     """For each global generator that it drew from, a hash of the state that it left."""
     seeding_script: str
     """A script that it runs, and that sets a fixed seed."""
-    own_generator: str = ""
-    """Where it makes a generator of its own. This is looked for only if it draws from no other."""
+    own_generators: tuple[str, ...] | None = None
+    """Where it makes generators of its own, if that was looked for."""
+
+    @property
+    def draws(self) -> bool:
+        """From a generator that follows the replication's stream."""
+        return self.uses_rng or bool(self.global_ends)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,12 +57,12 @@ class TracedStreams(Streams):
             self.uses[-1] = str(rng.bit_generator.state) != before or child.spawn_key[-1] > 0
 
 
-def own_generator(replicate: Callable[[], Any]) -> str:
-    """Run a replication under a profile function, and say where it first makes or seeds a generator."""
+def own_generators(replicate: Callable[[], Any]) -> tuple[str, ...]:
+    """Run a replication under a profile function, and say where it makes or seeds generators."""
     places: list[str] = []
 
     def look(frame: FrameType, event: str, _: Any) -> None:
-        if event == "call" and not places and _starts_a_generator(frame) and not _is_engines(frame):
+        if event == "call" and _starts_a_generator(frame) and not _is_engines(frame):
             places.append(_users_line(frame))
 
     before = sys.getprofile()
@@ -65,7 +70,7 @@ def own_generator(replicate: Callable[[], Any]) -> str:
     with contextlib.suppress(Exception):
         replicate()
     sys.setprofile(before)
-    return places[0] if places else ""
+    return tuple(dict.fromkeys(places))
 
 
 def _starts_a_generator(frame: FrameType) -> bool:

@@ -14,7 +14,7 @@ from mcengine.sweep.global_generators import GENERATORS, SET_UP, Seeding, shield
 from mcengine.sweep.work.batch import Batch, Job, Outcome, Piece, Span
 from mcengine.sweep.work.file_watch import FileWatch
 from mcengine.sweep.work.runner import IDLE, ReadyCell, Runner
-from mcengine.sweep.work.traces import TRACED_ROWS, KeptGenerators, Trace, TracedStreams, own_generator
+from mcengine.sweep.work.traces import TRACED_ROWS, KeptGenerators, Trace, TracedStreams, own_generators
 
 _SLOW_SECONDS = 0.05
 
@@ -69,9 +69,10 @@ class WatchedRunner(Runner):
 
     def _alone(self, cell: ReadyCell, span: Span, row: range) -> list[Piece]:
         self._announce(span, row)
+        began = time.perf_counter()
         (piece,) = self._evaluate(cell, span, row)
         if span.is_traced and piece.outputs:
-            piece.traces[piece.start] = self._trace(cell, span, row)
+            piece.traces[piece.start] = self._trace(cell, span, row, time.perf_counter() - began)
         return [piece]
 
     def _streams(self, span: Span, rows: range) -> Streams:
@@ -84,18 +85,20 @@ class WatchedRunner(Runner):
             streams = self._last_streams = TracedStreams(streams.identity, rows, inner=streams)
         return streams
 
-    def _trace(self, cell: ReadyCell, span: Span, row: range) -> Trace:
+    def _trace(self, cell: ReadyCell, span: Span, row: range, seconds: float) -> Trace:
         """Of the replication that has just run, with all global generators seeded."""
         assert self._last_streams is not None
         uses_rng = any(self._last_streams.uses)
         drawn = {one: words for one in GENERATORS if (words := one.drawn_words()) is not None}
         self._seeding.in_use += [one for one in drawn if one not in self._seeding.in_use]
         trace = Trace(uses_rng, {one.name: hash(words) for one, words in drawn.items()}, self._files.seeding_script)
-        if uses_rng or drawn or row.start % TRACED_ROWS != 1:  # one of the traced rows is enough to run twice
+        # One of the traced rows is enough to run twice. Those that draw are only for comparison, if that is cheap.
+        if row.start % TRACED_ROWS != 1 or ((uses_rng or drawn) and seconds > _SLOW_SECONDS):
             return trace
         self._announce(span._replace(position=IDLE), row)  # the profiler is slow, and no time limit is to count it
-        place = own_generator(lambda: cell.cell.run(Streams(span.point.identity, row)))
-        return trace._replace(own_generator=place)
+        self._seeding.seed(streams := Streams(span.point.identity, row))
+        places = own_generators(lambda: cell.cell.run(streams))
+        return trace._replace(own_generators=places)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
