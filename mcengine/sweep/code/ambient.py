@@ -49,7 +49,7 @@ class Ambient:
 
     def description(self) -> str:
         rules = sorted({category.__name__ for action, _, category, _ in self.raised_warnings if action == "error"})
-        return f"warnings that raise: {rules}; np.seterr raises: {list(self.raised_float_errors)}; decimal: {self.decimals}"
+        return f"errors: {[*rules, *self.raised_float_errors]}; decimal: {self.decimals}"
 
 
 def _pattern(text: Any) -> str:
