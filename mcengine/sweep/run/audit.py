@@ -63,7 +63,8 @@ class Audit:
     @property
     def is_opening(self) -> bool:
         """Whether the probes, or the replays that came of them, are still out."""
-        return self._probed_rows > 0 or any(one.is_opening for each in self._replays.values() for one in each)
+        replays = (one for each in self._replays.values() for one in each)
+        return self._probed_rows > 0 or self._fixed_seeds.has_suspects or any(one.is_opening for one in replays)
 
     def expect(self, probes: list[Stretch]) -> None:
         self._probed_rows += sum(stop - start for _, start, stop in probes)
@@ -88,7 +89,7 @@ class Audit:
                 self._probed_rows -= piece.stop - piece.start  # a probe that failed has no trace
                 if piece.outputs:
                     self._last_probe = max(piece, self._last_probe or piece, key=lambda one: (one.position, one.stop))
-        if found := self._fixed_seeds.verdict(are_probes_in=self._probed_rows <= 0):
+        if found := self._fixed_seeds.verdict(plan, are_probes_in=self._probed_rows <= 0):
             self._refuse(*found)
         if self._last_probe is not None and self._probed_rows <= 0:
             self._replay_in_new_process(self._last_probe, plan)

@@ -30,8 +30,9 @@ class FixedSeeds:
         self._seconds_left = _OPENING_SECONDS
         self._idle: list[tuple[Stretch, list[str]]] = []
         """Copies that draw nothing from their streams, and where they make generators."""
-        self._design_places: set[str] = set()
-        self._draws = self._is_design_known = False
+        self._drawing: list[int] = []
+        self._compared: int | None = None
+        self._design_places: set[str] | None = None
         self._found: tuple[Stretch, str] | None = None
 
     def expect(self, probes: list[Stretch]) -> None:
@@ -41,12 +42,11 @@ class FixedSeeds:
         self._seconds_left += _SHARE * piece.seconds
         if self._is_traced[piece.position] or not self._has_copies(piece):
             return
-        stop = min(TRACED_ROWS * self._block, self._replications)
-        seconds = max(stop * piece.seconds / max(piece.stop - piece.start, self._block), _LEAST_SECONDS)
+        stream_seconds = piece.seconds / max((piece.stop - piece.start) / self._block, 1)
+        seconds = max((TRACED_ROWS + 1) * stream_seconds, _LEAST_SECONDS)
         if seconds <= self._seconds_left:
             self._seconds_left -= seconds
-            self._is_traced[piece.position] = True
-            plan.put_first([(piece.position, 0, stop)], is_traced=True, is_replay=True)
+            self._trace(piece.position, plan)
 
     def read(self, piece: Piece) -> None:
         seen = self._traces.setdefault(piece.position, {})
@@ -57,29 +57,43 @@ class FixedSeeds:
         traces, values = zip(*self._traces.pop(piece.position).values(), strict=True)
         stretch = piece.position, min(seen), min(max(seen) + self._block, self._replications)
         copied = values[0] if len(set(values)) == 1 else b""
-        places = [place for trace in traces for place in trace.own_generators or ()]
+        places = [place for trace in traces for place in trace.own_generators]
         if cause := _plain_cause(traces, copied):
             self._found = stretch, cause
         elif any(trace.draws for trace in traces):
-            self._draws = True
-            self._is_design_known |= any(trace.own_generators is not None for trace in traces)
-            self._design_places.update(places)
+            self._drawing.append(piece.position)
+            if piece.position == self._compared:
+                self._design_places = set(places)
         elif copied:
             self._idle.append((stretch, places))
 
-    def verdict(self, are_probes_in: bool) -> tuple[Stretch, str] | None:
+    def verdict(self, plan: Plan, are_probes_in: bool) -> tuple[Stretch, str] | None:
         """Replications that share a seed, if any, and what to say of them.
 
-        A cell that draws nothing waits for the probes: a generator that cells with draws make too is a fixed design.
+        A cell that draws nothing is compared with one that draws. A generator that both make is a fixed design.
         """
         while self._found is None and are_probes_in and self._idle:
-            stretch, places = self._idle.pop(0)
-            if not self._draws:
+            stretch, places = self._idle[0]
+            if not self._drawing:
                 places += [f"in {name}" for name, text in self._loaded.code.items() if _SEEDING.search(text)]
-            places = [place for place in places if place not in self._design_places]
-            if places and (self._is_design_known or not self._draws):
+            elif places and self._design_places is None:
+                if self._compared is None:
+                    self._compared = min(self._drawing, key=lambda position: abs(position - stretch[0]))
+                    self._trace(self._compared, plan)
+                break
+            del self._idle[0]
+            if places := [place for place in places if place not in (self._design_places or ())]:
                 self._found = stretch, self._idle_cause(places[0])
         return self._found
+
+    @property
+    def has_suspects(self) -> bool:
+        return bool(self._idle)
+
+    def _trace(self, position: int, plan: Plan) -> None:
+        self._is_traced[position] = True
+        stop = min(TRACED_ROWS * self._block, self._replications)
+        plan.put_first([(position, 0, stop)], is_traced=True, is_replay=True)
 
     def _has_copies(self, piece: Piece) -> bool:
         """Whether it starts as its second stream does, or as the last piece of its cell did."""

@@ -28,7 +28,7 @@ class Trace(NamedTuple):
     """For each global generator that it drew from, a hash of the state that it left."""
     seeding_script: str
     """A script that it runs, and that sets a fixed seed."""
-    own_generators: tuple[str, ...] | None = None
+    own_generators: tuple[str, ...] = ()
     """Where it makes generators of its own, if that was looked for."""
 
     @property

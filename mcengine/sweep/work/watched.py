@@ -69,10 +69,9 @@ class WatchedRunner(Runner):
 
     def _alone(self, cell: ReadyCell, span: Span, row: range) -> list[Piece]:
         self._announce(span, row)
-        began = time.perf_counter()
         (piece,) = self._evaluate(cell, span, row)
         if span.is_traced and piece.outputs:
-            piece.traces[piece.start] = self._trace(cell, span, row, time.perf_counter() - began)
+            piece.traces[piece.start] = self._trace(cell, span, row)
         return [piece]
 
     def _streams(self, span: Span, rows: range) -> Streams:
@@ -85,15 +84,15 @@ class WatchedRunner(Runner):
             streams = self._last_streams = TracedStreams(streams.identity, rows, inner=streams)
         return streams
 
-    def _trace(self, cell: ReadyCell, span: Span, row: range, seconds: float) -> Trace:
+    def _trace(self, cell: ReadyCell, span: Span, row: range) -> Trace:
         """Of the replication that has just run, with all global generators seeded."""
         assert self._last_streams is not None
         uses_rng = any(self._last_streams.uses)
         drawn = {one: words for one in GENERATORS if (words := one.drawn_words()) is not None}
         self._seeding.in_use += [one for one in drawn if one not in self._seeding.in_use]
         trace = Trace(uses_rng, {one.name: hash(words) for one, words in drawn.items()}, self._files.seeding_script)
-        # One of the traced rows is enough to run twice. Those that draw are only for comparison, if that is cheap.
-        if row.start % TRACED_ROWS != 1 or ((uses_rng or drawn) and seconds > _SLOW_SECONDS):
+        # One of the traced rows is enough to run twice, and a probe that draws needs no closer look.
+        if row.start % TRACED_ROWS != 1 or (trace.draws and not span.is_replay):
             return trace
         self._announce(span._replace(position=IDLE), row)  # the profiler is slow, and no time limit is to count it
         self._seeding.seed(streams := Streams(span.point.identity, row))
