@@ -17,7 +17,8 @@ test: $(VENV)/installed
 
 test-slow: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[test-slow]"
-	$(BIN)/python -m pytest -m slow -rs
+	$(BIN)/python -m pytest -m slow -rs tests/cluster  # alone, since they keep time
+	$(BIN)/python -m pytest -m slow -rs -n 2 --dist worksteal --ignore tests/cluster
 
 benchmarks: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[benchmarks]"

@@ -17,6 +17,7 @@ from mcengine.sweep.store.record import InputFile, Inputs, Record
 
 MAX_FILES = 100_000
 _MOST_WRITTEN = 200
+_NEW_IN_PYTHON = {None, "dataclasses._replace"}  # from 3.13, every dataclass has this method
 
 
 @dataclass
@@ -79,9 +80,9 @@ def changes_since(old: Record | None, loaded: LoadedStudy, project: Project) -> 
     known = old.inputs if old else Inputs()
     changes = Changes(known, is_unknown=old is not None and not known.libraries)
     if old is not None:
-        changes.code = [
-            name for name in old.study.code | loaded.code if old.study.code.get(name) != loaded.code.get(name)
-        ]
+        before, after = old.study.code, loaded.code
+        differing = (name for name in before | after if before.get(name) != after.get(name))
+        changes.code = [name for name in differing if {before.get(name), after.get(name)} != _NEW_IN_PYTHON]
     files = {}
     for name, entry in known.files.items():
         if (path := project.find(name, entry.place, entry.is_listing)) is None:

@@ -89,6 +89,7 @@ class FileWatch:
             "os.posix_spawn": lambda program, arguments, _: self._started([program, *arguments]),
             "subprocess.Popen": lambda program, arguments, folder, _: self._started([program, *arguments], folder),
         }
+        is_library_file(__file__)  # its first call imports and reads, which must not happen inside the hook
         sys.addaudithook(self._hook)
         self._watch_mentions()
 

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -106,9 +107,9 @@ class _Child:
         self._pulse[0] = IDLE
         try:
             if self._job is not None:
-                self._requests.send(self._job)
+                self._send(self._job)
                 self._job = None
-            self._requests.send(batch)
+            self._send(batch)
             self._wait()
             reply = self._replies.recv()
         except (EOFError, OSError):
@@ -122,6 +123,10 @@ class _Child:
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
+
+    def _send(self, message: Job | Batch) -> None:
+        # When a pipe breaks, `send` leaves a buffer behind that Python 3.13 complains of as it collects it.
+        self._requests.send_bytes(pickle.dumps(message))
 
     def _running(self) -> tuple[int, range]:
         position, first, count = self._pulse
