@@ -17,8 +17,7 @@ test: $(VENV)/installed
 
 test-slow: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[test-slow]"
-	$(BIN)/python -m pytest -m slow -rs tests/cluster  # alone, since they keep time
-	$(BIN)/python -m pytest -m slow -rs -n 2 --dist worksteal --ignore tests/cluster
+	$(BIN)/python -m pytest -m slow -rs
 
 benchmarks: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[benchmarks]"
