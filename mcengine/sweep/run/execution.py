@@ -147,7 +147,7 @@ class _Run:
         retries = sweep.options.retry_failed and counts[Status.FAILED].any()
         grows = replace(record, study=old.study) != old or sweep.has_new_code
         has_work = counts[Status.PENDING].any() or retries or (old.has_precision and old.capped is None)
-        if not (grows or has_work or sweep.changes.need_full_replay or sweep.changes.unfound or sweep.changes.appeared):
+        if not (grows or has_work or sweep.changes.need_replay):
             store.note(inputs=sweep.changes.inputs)
             store.flush()
             return None

@@ -48,6 +48,10 @@ class Changes:
     def need_full_replay(self) -> bool:
         return self.need_consent or bool(self.libraries) or self.is_unknown
 
+    @property
+    def need_replay(self) -> bool:
+        return self.need_full_replay or bool(self.unfound or self.appeared)
+
 
 def project_of(loaded: LoadedStudy, grid: Grid) -> Project:
     """With the files that the study declares, and those that its code or the grid names."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcengine.statuses import Status
+from mcengine.sweep.run.copying import finished
 from mcengine.sweep.store.files import Files
 from mcengine.sweep.store.record import Record
 from mcengine.sweep.store.writer import Writer
@@ -67,15 +68,14 @@ class Rounds:
 
     def capped(self, store: Writer) -> list[list[int]]:
         """At the end: the index of each cell that ran to its latest rule's cap, and still falls short of it."""
-        counts, rectangle = store.counts(), self._record.rectangle
-        finished = counts[Status.DONE] + counts[Status.FAILED]
+        ran, rectangle = finished(store.counts()), self._record.rectangle
         is_open, is_capped = np.ones(rectangle.size, bool), np.zeros(rectangle.size, bool)
         for request in reversed(self._record.requests):
             if request.precision and store.record.row_bytes() > 1:
                 asked = is_open & self._record.asked(request)
                 is_open &= ~asked
-                if (at_cap := asked & (finished >= request.replications)).any():
-                    errors = self._errors(store.files, int(finished.max()), at_cap, request.precision)
+                if (at_cap := asked & (ran >= request.replications)).any():
+                    errors = self._errors(store.files, int(ran.max()), at_cap, request.precision)
                     is_capped |= at_cap & ~_is_precise(errors, request.precision)
         return [list(rectangle.index(position)) for position in np.flatnonzero(is_capped).tolist()]
 
