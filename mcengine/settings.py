@@ -18,7 +18,8 @@ class Settings(BaseModel):
             super().__init__(**{k: v.item() if isinstance(v, np.generic) else v for k, v in values.items()})
         except ValidationError as error:
             # A misspelt name also leaves the right one missing, and is the better thing to report.
-            worst = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+            # Where a field has two forms, the complaint of the form that was meant is the better one.
+            worst = min(error.errors(), key=lambda p: (p["type"] != "extra_forbidden", p["type"].endswith("_type")))
             raise InputError(self._explain(worst)) from None
 
     @classmethod

@@ -17,10 +17,13 @@ Ints: TypeAlias = NDArray[np.int64]
 MAX_SAMPLE_SIZE = 10_000_000
 
 
+def is_real(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
     """Return `value` as an int. `100.0` is a whole number, and `True` is not."""
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (is_number and least <= value <= most and value == int(value)):
+    if not (is_real(value) and least <= value <= most and value == int(value)):
         shown = value.item() if isinstance(value, np.generic) else value
         raise InputError(f"{name} = {shown!r} is not valid: give a whole number from {least} to {most:,}.")
     return int(value)

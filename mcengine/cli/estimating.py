@@ -33,6 +33,9 @@ def estimate(
     epsilon: Annotated[
         list[str] | None, typer.Option(metavar="VALUES", help="Give the NPI reproducibility at these distances.")
     ] = None,
+    support: Annotated[
+        str, typer.Option(metavar="LOW,HIGH", help="For that, the possible answers. Leave an unknown end out: 0,")
+    ] = "paper",
     level: Annotated[float, typer.Option(metavar="SHARE", help="Of the intervals.")] = 0.95,
     encoding: Annotated[str, typer.Option(metavar="NAME", help="Of a text file.")] = "utf-8",
     decimal: Annotated[str | None, typer.Option(metavar="MARK", help="'.' or ',', if the file leaves it open.")] = None,
@@ -44,9 +47,9 @@ def estimate(
 
     parameters = {}
     for name, values in assignments(settings).items():
-        if len(values) > 1:
+        if len(values) > 1 and name != "p_item":
             raise InputError(f"--set {name} has {len(values)} values. Give one, with a decimal point.")
-        parameters[name] = _value(values[0])
+        parameters[name] = _value(values[0]) if len(values) == 1 else [_value(text) for text in values]
     distances = [_value(text) for text in names(epsilon)]
     if any(isinstance(distance, str) for distance in distances):
         raise InputError("--epsilon takes numbers, such as 0.02,0.05.")
@@ -61,6 +64,7 @@ def estimate(
         by=by,
         formula=formula,
         epsilon=distances or None,
+        support=support,  # type: ignore[arg-type]
         level=level,
         encoding=encoding,
         decimal=decimal,

@@ -5,6 +5,7 @@ from mcengine.designs.continuous_count import ContinuousItemCount
 from mcengine.designs.design import Design, Estimate, Responses, design_named
 from mcengine.designs.draws import Draws
 from mcengine.designs.em import em
+from mcengine.designs.fit_tests import FitTest
 from mcengine.designs.item_count import ChaudhuriChristofides, ItemCount
 from mcengine.designs.laws import Distribution
 from mcengine.designs.model_choice import model_choice, overdispersion_test
@@ -37,6 +38,7 @@ __all__ = [
     "Draws",
     "EichhornHayre",
     "Estimate",
+    "FitTest",
     "Forced",
     "Greenberg",
     "ItemCount",

@@ -7,10 +7,11 @@ import numpy as np
 
 from mcengine.designs.design import Responses, plotting_positions, refuse_unless
 from mcengine.designs.draws import Draws
+from mcengine.designs.intervals import welch_df
 from mcengine.designs.laws import Distribution
 from mcengine.designs.moments import mean_scores
 from mcengine.designs.populations import Trait
-from mcengine.designs.traits import TraitDesign, never_zero
+from mcengine.designs.traits import MomentEstimate, TraitDesign, never_zero
 from mcengine.validation import Floats
 
 
@@ -33,13 +34,20 @@ class CategoricalDesign(TraitDesign):
         chances = np.array([question.chances(population.admitted) for question in questions])
         return draws.multinomial(np.array([sizes[question.group] for question in questions]), chances)
 
-    def moment(self, surveys: Floats) -> tuple[Floats, Floats]:
+    def moment(self, surveys: Floats) -> MomentEstimate:
         table = self.score_table(surveys.shape[2])
         means, variances, sizes = mean_scores(surveys, table)
         step, weights = np.abs(np.diff(table)).max(), self.weights(variances)
         # Question by question: a NumPy reduction picks its order by the batch's shape, which moves the last bit.
-        estimate, variance = (functools.reduce(np.add, terms.T) for terms in (weights * means, weights**2 * variances))
-        return estimate, np.sqrt(never_zero(variance, step, sizes[:1].min()))
+        parts = (weights**2 * variances).T
+        estimate, variance = functools.reduce(np.add, (weights * means).T), functools.reduce(np.add, parts)
+        se = np.sqrt(never_zero(variance, step, sizes[:1].min()))
+        return MomentEstimate(estimate, se, welch_df(list(parts), list(sizes.T)) if self.group_codes else None)
+
+    def weighted_scores(self, survey: Floats) -> Floats:
+        """The `score_table` of one survey, times its `weights`."""
+        table = self.score_table(survey.shape[2])
+        return table * self.weights(mean_scores(survey, table)[1]).T
 
     def variance(self, population: Trait) -> float:
         variances = self._variances(population)[None]
@@ -84,6 +92,11 @@ class CategoricalDesign(TraitDesign):
             samples.append(values[belongs].astype(np.intp))
         width = max(self.least_width(), *(sample.max() + 1 for sample in samples))
         return np.array([[np.bincount(sample, minlength=width) for sample in samples]], float)
+
+    def score_limits(self, population: Trait | None) -> list[tuple[float, float]]:
+        highest = [self.answer_rule(question)[0] for question in range(len(self.asked()))]
+        table = self.score_table(max(highest) + 1)
+        return [(scores[: top + 1].min(), scores[: top + 1].max()) for scores, top in zip(table, highest, strict=True)]
 
     def least_width(self) -> int:
         return 2

@@ -11,23 +11,30 @@ from pydantic import Field, model_validator
 from mcengine.designs import likelihoods
 from mcengine.designs.design import UNSET, Allocation, Fit, Responses, defaults_of, plotting_positions
 from mcengine.designs.draws import Draws
+from mcengine.designs.fit_tests import FitTest, fit_test
+from mcengine.designs.intervals import welch_df
 from mcengine.designs.laws import Distribution, Family
 from mcengine.designs.maximum import Maximum, maximise
 from mcengine.designs.moments import row_moments
 from mcengine.designs.populations import Mean, Trait, Variance
 from mcengine.designs.profile import Model
 from mcengine.designs.quantiles import quantiles
-from mcengine.designs.traits import Moments, Question, TraitDesign, never_zero
+from mcengine.designs.traits import MomentEstimate, Moments, Question, TraitDesign, never_zero, widened
 from mcengine.errors import InputError
 from mcengine.validation import Floats
 
-_FAMILIES = {"normal": likelihoods.NORMAL, "lognormal": likelihoods.LOGNORMAL, "gamma": likelihoods.GAMMA}
+_FAMILIES: dict[Family, int] = {
+    "normal": likelihoods.NORMAL,
+    "lognormal": likelihoods.LOGNORMAL,
+    "gamma": likelihoods.GAMMA,
+}
 _PROBITS = np.linspace(-6, 6, 1201)
 
 
 class ContinuousItemCount(TraitDesign):
     """Group 1 reports X − shift·trait, and group 2 reports X + shift·trait.
 
+    `ml` fits the family that `fit_control` or `control` names, and otherwise the likeliest of the three.
     A survey has a row of answers for each group, and the shorter is padded with NaN.
     """
 
@@ -49,16 +56,22 @@ class ContinuousItemCount(TraitDesign):
     def law(self) -> Distribution:
         return Distribution(self.control, self.control_mean, self.control_var)
 
+    @property
+    def names_model(self) -> bool:
+        return self.fit_control is not None or "control" in self.model_fields_set
+
     def questions(self) -> list[Question]:
         """With the answers in narrow classes."""
-        plain, found = self.law.quantile(scipy.special.ndtr(_PROBITS)), []
-        for group, shift in enumerate((-self.shift, self.shift)):
-            cuts = np.sort(np.concatenate([plain, plain + shift]))
-            without, carrier = (
-                np.diff(self.law.cdf(cuts - moved), prepend=0, append=1).clip(0) for moved in (0, shift)
-            )
-            found.append(Question(group, without, carrier))
-        return found
+        return self._questions(self.law, self._cuts(self.law))
+
+    def questions_in(self, survey: Floats, moments: Moments, prevalence: float) -> list[Question]:
+        if len(self.unset()) < 2:
+            return self.completed(self._guess_controls(moments, prevalence)).questions()
+        test = None if survey is None else self.fit_test(survey, "ml")
+        if test is None or test.rejection:
+            raise InputError("no fitted family describes the neutral answers. Set control_mean and control_var")
+        law = self._fitted(survey)[1]
+        return self._questions(law, self._cuts(law))
 
     def surveys(self, population: Trait, n: int, draws: Draws) -> Floats:
         sizes = self.group_sizes(n)
@@ -69,18 +82,19 @@ class ContinuousItemCount(TraitDesign):
             )
         return surveys
 
-    def moment(self, surveys: Floats) -> tuple[Floats, Floats]:
+    def moment(self, surveys: Floats) -> MomentEstimate:
         groups, gap = _groups(surveys), 2 * self.shift
-        (first, first_variance), (second, second_variance) = map(row_moments, groups)
-        variance = never_zero((first_variance + second_variance) / gap**2, 0.5, min(group.shape[1] for group in groups))
-        return (second - first) / gap, np.sqrt(variance)
+        (first, second), variances = zip(*map(row_moments, groups), strict=True)
+        sizes = [group.shape[1] for group in groups]
+        se = np.sqrt(never_zero(sum(variances) / gap**2, 0.5, min(sizes)))
+        return MomentEstimate((second - first) / gap, se, welch_df(variances, sizes))
 
     def variance(self, population: Trait) -> float:
         self.check_complete()
         each = self.control_var / self.shift**2 + population.admitted * (1 - population.admitted)
         return each / 4 / math.prod(self.shares())
 
-    def guess_controls(self, moments: Moments, prevalence: float) -> dict[str, float]:
+    def _guess_controls(self, moments: Moments, prevalence: float) -> dict[str, float]:
         mean, variance = np.mean(moments, axis=0).tolist()
         if self.control != "normal" and mean <= 0:
             raise InputError(f"a {self.control} control is positive, and the answers' mean is not")
@@ -88,11 +102,35 @@ class ContinuousItemCount(TraitDesign):
         return {"control_mean": mean, "control_var": max(own, 1e-9 * self.shift**2)}
 
     def maximum_likelihood(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Fit:
-        return self.maximum(surveys, moment, z).fit
+        maxima = [self.maximum(surveys, moment, z, family) for family in self._families()]
+        best = np.nan_to_num([found.log_likelihood for found in maxima], nan=-np.inf).argmax(axis=0)
+        return widened(Fit(*np.choose(best, [found.fit for found in maxima])), moment, not self.names_model)
 
-    def maximum(self, surveys: Floats, moment: Fit, z: float) -> Maximum:
+    def fit_test(self, survey: Floats, estimator: str) -> FitTest | None:
+        if estimator != "ml":
+            return None
+        prevalence, law = self._fitted(survey)
+        if math.isnan(prevalence):
+            return None
+        cuts, sd = self._cuts(law), math.sqrt(law.var)
+        counts, scores = [], []
+        for (answers,), own, sign in zip(_groups(survey), cuts, (-1, 1), strict=True):
+            counts.append(np.bincount(np.searchsorted(own, answers), minlength=own.size + 1))
+            middles = (np.append(own[0], own) + np.append(own, own[-1])) / 2
+            # A class that holds answers is scored by their mean, so that the scores give the moment estimate exactly.
+            totals = np.bincount(np.searchsorted(own, answers), answers, own.size + 1)
+            scores.append(sign * np.where(counts[-1], totals / np.maximum(counts[-1], 1), middles) / (2 * self.shift))
+
+        def chances_at(point: Floats) -> Floats:
+            moved = Distribution(law.family, law.mean + point[1] * min(sd, abs(law.mean) or sd), law.var * point[2])
+            return np.array([question.chances(point[0]) for question in self._questions(moved, cuts)])
+
+        point, is_inside = np.array([prevalence, 0, 1]), np.array([0 < prevalence < 1, True, True])
+        return fit_test(law.family, np.array(counts, float), np.array(scores), chances_at, point, is_inside)
+
+    def maximum(self, surveys: Floats, moment: Fit, z: float, family: Family | None = None) -> Maximum:
         """The answers are standardised first, so that steps of a fixed size suit any unit."""
-        family, answers = self.fit_control or self.control, np.concatenate(_groups(surveys), axis=1)
+        family, answers = family or self._families()[0], np.concatenate(_groups(surveys), axis=1)
         mean, variance = answers.mean(axis=1), np.maximum(answers.var(axis=1), (1e-3 * self.shift) ** 2)
         if family == "normal":
             surveys, start = surveys - mean[:, None, None], [0 * mean, -np.log(variance / self.shift**2)]
@@ -100,7 +138,7 @@ class ContinuousItemCount(TraitDesign):
             mean = np.maximum(mean, self.shift / 10)
             spread = variance / mean**2
             start = [np.log(mean / self.shift), -np.log(spread if family == "gamma" else np.log1p(spread))]
-        model = Model(_FAMILIES[family], np.array([[-1.0, 1.0]]), np.array([True]))
+        model = Model(_FAMILIES[family], np.array([[-1.0, 1.0]]), np.array([True]), True)
         found = maximise(
             model, surveys[:, None] / self.shift, np.transpose(start)[:, None], np.zeros((len(mean), 1)), moment, z
         )
@@ -108,6 +146,11 @@ class ContinuousItemCount(TraitDesign):
 
     def score_samples(self, surveys: Floats) -> list[Floats]:
         return [sign * group / (2 * self.shift) for sign, group in zip((-1, 1), _groups(surveys), strict=True)]
+
+    def score_limits(self, population: Trait | None) -> list[tuple[float, float]]:
+        if self.control == "normal":
+            return super().score_limits(population)
+        return [(-math.inf, 0.5), (0.0, math.inf)]  # the answers are above −shift and above 0
 
     def representative_samples(self, population: Trait, n: int, kind: str) -> list[Floats]:
         share, samples = population.admitted, []
@@ -123,6 +166,39 @@ class ContinuousItemCount(TraitDesign):
             )
             samples.append(answers / (2 * shift))
         return samples
+
+    def _families(self) -> list[Family]:
+        return [self.fit_control or self.control] if self.names_model else list(_FAMILIES)
+
+    def _fitted(self, survey: Floats) -> tuple[float, Distribution]:
+        """One survey's prevalence and control variable, by `ml`."""
+        moment = self.fit(survey, ["restricted"], 1.0)[0]
+        maxima = {family: self.maximum(survey, moment, 1.0, family) for family in self._families()}
+        family = max(maxima, key=lambda name: np.nan_to_num(maxima[name].log_likelihood[0], nan=-np.inf))
+        prevalence, ((a, b),) = float(maxima[family].fit.estimate[0]), maxima[family].parameters[0]
+        with np.errstate(over="ignore"):
+            spread = np.exp(-b)
+            if family == "normal":
+                mean, variance = np.nanmean(survey) / self.shift + a, spread
+            elif family == "gamma":
+                mean, variance = np.exp(a), np.exp(2 * a) * spread
+            else:
+                mean, variance = np.exp(a + spread / 2), np.exp(2 * a + spread) * np.expm1(spread)
+        if not 0 < variance < 1e100:
+            return math.nan, self.law
+        return prevalence, Distribution(family, mean * self.shift, variance * self.shift**2)
+
+    def _cuts(self, law: Distribution) -> list[Floats]:
+        plain = law.quantile(scipy.special.ndtr(_PROBITS))
+        return [np.sort(np.concatenate([plain, plain + shift])) for shift in (-self.shift, self.shift)]
+
+    def _questions(self, law: Distribution, cuts: list[Floats]) -> list[Question]:
+        return [
+            Question(
+                group, *(np.diff(law.cdf(cuts[group] - moved), prepend=0, append=1).clip(0) for moved in (0, shift))
+            )
+            for group, shift in enumerate((-self.shift, self.shift))
+        ]
 
     def _cdf(self, shift: float, share: float, z: Floats) -> Floats:
         return (1 - share) * self.law.cdf(z) + share * self.law.cdf(z - shift)

@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias
 
@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from mcengine.designs.draws import Draws
+from mcengine.designs.fit_tests import FitTest
+from mcengine.designs.intervals import Terms, doubt_about_mean
 from mcengine.errors import InputError, suggest
 from mcengine.proportions import normal_quantile
 from mcengine.settings import Settings
@@ -19,7 +21,6 @@ from mcengine.streams import Seed, seeded_states
 from mcengine.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, one_of, whole_number
 
 ESTIMATORS = ("moment", "restricted", "ml", "ml_moment_size")
-REPRESENTATIVES = ("exact", "normal")
 
 UNSET = math.nan
 """The default of a parameter that simulation needs, but estimation does not."""
@@ -31,9 +32,23 @@ _DESIGNS: dict[str, type["Design"]] = {}
 
 @dataclass(frozen=True)
 class Estimate:
+    """One estimator on one survey.
+
+    Attributes
+    ----------
+    estimate, se, ci
+        The estimate, its standard error and its confidence interval.
+    fit_test
+        For an estimator that fits a model, the tests of that model.
+    unreliable
+        Why these figures should not be trusted, or None.
+    """
+
     estimate: float
     se: float
     ci: tuple[float, float]
+    fit_test: FitTest | None = None
+    unreliable: str | None = None
 
 
 class Fit(NamedTuple):
@@ -91,7 +106,7 @@ class Design(Settings):
 
     @abstractmethod
     def fit(self, surveys: Any, estimators: Sequence[str], z: float) -> list[Fit]:
-        """Each of these estimators, with intervals that reach `z` standard errors."""
+        """Each of these estimators, with intervals of the level that `z` has for a normal."""
 
     @abstractmethod
     def variance(self, population: Any) -> float:
@@ -116,6 +131,23 @@ class Design(Settings):
     @abstractmethod
     def representative_samples(self, population: Any, n: int, kind: str) -> list[Floats]:
         """The i/(n + 1) quantiles of each of those or, if `kind` is "normal", of a normal with its moments."""
+
+    @property
+    def names_model(self) -> bool:
+        """Whether the user chose the model that maximum likelihood fits."""
+        return False
+
+    def fit_test(self, survey: Any, estimator: str) -> FitTest | None:
+        """The tests of the model that an estimator fits, if it fits one."""
+        return None
+
+    def doubt(self, survey: Any, terms: Callable[[], Sequence[Terms]]) -> str | None:
+        """Why the intervals from one survey may cover less often than they state, if they may."""
+        return doubt_about_mean(terms())
+
+    def score_limits(self, population: Any) -> list[tuple[float, float]]:
+        """The least and the greatest score that each sample can hold. For a real survey, `population` is None."""
+        return [(-math.inf, math.inf)] * len(self.asked())
 
     def sample_sizes(self, n: int) -> tuple[int, ...]:
         """The sizes of `score_samples`."""
@@ -175,7 +207,9 @@ class Design(Settings):
         estimate, se, lower, upper = (float(v[0]) for v in self.fit(survey, [estimator], normal_quantile(level))[0])
         if math.isnan(estimate):
             raise InputError(f"The estimator '{estimator}' did not converge on these answers. Use 'moment'.")
-        return Estimate(estimate, se, (lower, upper))
+        test = self.fit_test(survey, estimator)
+        doubt = self.doubt(survey, lambda: [Terms.of_mean(scores[0]) for scores in self.score_samples(survey)])
+        return Estimate(estimate, se, (lower, upper), test, (test and test.rejection) or doubt)
 
     def check_columns(self, group: object, direct: object) -> None:
         for name, given, is_needed in (("group", group, self.group_codes), ("direct", direct, self.asks_directly)):

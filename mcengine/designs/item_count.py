@@ -1,112 +1,121 @@
-"""Designs whose answer is a count of neutral items, to which the trait may add one."""
+"""List experiments: the neutral count is of a few items that each apply or do not."""
 
-from abc import abstractmethod
-from typing import Annotated
+import functools
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+import scipy
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
-from mcengine.designs.categorical import CategoricalDesign
-from mcengine.designs.design import UNSET, Allocation, Fit
-from mcengine.designs.likelihoods import COUNTS
+from mcengine.designs import free_law
+from mcengine.designs.counts import CountDesign, padded
+from mcengine.designs.design import UNSET, Fit, defaults_of
+from mcengine.designs.likelihoods import FREE
 from mcengine.designs.maximum import Maximum, maximise
-from mcengine.designs.moments import mean_counts
-from mcengine.designs.populations import Probability
+from mcengine.designs.populations import Probability, Trait
 from mcengine.designs.profile import Model
-from mcengine.designs.traits import Moments, Question
+from mcengine.designs.traits import Moments, Question, widened
+from mcengine.errors import InputError
 from mcengine.validation import Floats
 
 MAX_ITEMS = 100
 
-
-class CountDesign(CategoricalDesign):
-    """Each control variable is seen by both groups, so the questions come in pairs."""
-
-    group_codes = (1, 0)
-    allocation: Allocation = 0.5
-
-    @abstractmethod
-    def control_laws(self) -> list[Floats]:
-        """The probability of each count, for each control variable."""
-
-    @abstractmethod
-    def dispersions(
-        self, mean: Floats, variance: Floats, size: Floats, estimator: str
-    ) -> tuple[Floats, Floats, list[bool]]:
-        """α of `likelihoods`, its variance and whether to fit it, from the moments of each pair's second question."""
-
-    def masks(self) -> Floats:
-        """The chance that the first and the second question of a pair add one: intercept and slope in π."""
-        return np.array([[0.0, 1.0], [0.0, 0.0]])
-
-    def questions(self) -> list[Question]:
-        laws, groups = self.control_laws(), iter(self.asked())
-        width, found = max(law.size for law in laws) + 1, []
-        for law in laws:
-            plain = np.concatenate([law, np.zeros(width - law.size)])
-            plus_one = np.concatenate([[0.0], plain[:-1]])
-            for intercept, slope in self.masks():
-                chances = ((1 - z) * plain + z * plus_one for z in (intercept, intercept + slope))
-                found.append(Question(next(groups)[0], *chances))
-        return found
-
-    def score_table(self, width: int) -> Floats:
-        (first, _), (second, _) = self.masks()
-        return np.array([np.arange(width) - first, second - np.arange(width)] * (len(self.asked()) // 2))
-
-    def maximum_likelihood(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Fit:
-        return self.maximum(surveys, estimator, moment, z).fit
-
-    def maximum(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Maximum:
-        pairs, masks = surveys.reshape(len(surveys), -1, 2, surveys.shape[2]), self.masks()
-        means, variances, sizes = (part.reshape(pairs.shape[:3]).T for part in mean_counts(surveys))
-        alpha, variance, is_free = self.dispersions(means[1].T, variances[1].T * sizes[1].T, sizes[1].T, estimator)
-        added = (masks[:, :1] + masks[:, 1:] * moment.estimate)[:, None]
-        mean = (
-            np.maximum((sizes * (means - added)).sum(axis=0), 0.2 * (sizes * means).sum(axis=0) + 0.1)
-            / sizes.sum(axis=0)
-        ).T
-        start = np.log(mean / np.maximum(1 + np.minimum(alpha, 0) * mean, 0.02))
-        return maximise(
-            Model(COUNTS, masks, np.array(is_free)), pairs, np.stack([start, alpha], axis=2), variance, moment, z
-        )
+_ANSWERS_PER_COUNT = 50  # with fewer, a free law follows the noise, and its profile interval covers about 90%
 
 
 class ItemCount(CountDesign):
     """Miller's list: both groups count `items` neutral items, and the treated group the sensitive one too.
 
-    `ml` is Imai's estimator, which takes the neutral count to be binomial.
+    `p_item` is the prevalence of every neutral item, or a vector with that of each. `ml` lets the neutral count have
+    any law, and with `fit_control="binomial"` it is Imai's estimator.
     """
 
     name = "item_count"
     items: Annotated[int, Field(ge=1, le=MAX_ITEMS)]
-    p_item: Probability = UNSET
+    p_item: Probability | tuple[Probability, ...] = UNSET
+    fit_control: Literal["free", "binomial"] | None = None
 
-    def ceiling_exposure(self) -> float:
+    @classmethod
+    def takes(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        return defaults_of(cls) | {"fit_control": "free"}
+
+    @property
+    def names_model(self) -> bool:
+        return self.fit_control is not None
+
+    def ceiling_exposure(self, population: Trait | None = None) -> float:
         """The share of treated carriers to whom every item applies, so that their answer gives them away."""
         self.check_complete()
-        return self.p_item**self.items
+        return float(self.control_laws()[0][-1])
 
-    def floor_exposure(self) -> float:
+    def floor_exposure(self, population: Trait | None = None) -> float:
         """The share of treated non-carriers to whom no item applies."""
         self.check_complete()
-        return (1 - self.p_item) ** self.items
+        return float(self.control_laws()[0][0])
 
     def control_laws(self) -> list[Floats]:
-        return [np.polynomial.polynomial.polypow([1 - self.p_item, self.p_item], self.items, MAX_ITEMS).astype(float)]
+        return [functools.reduce(np.convolve, (np.array([1 - p, p]) for p in np.broadcast_to(self.p_item, self.items)))]
 
-    def guess_controls(self, moments: Moments, prevalence: float) -> dict[str, float]:
-        (_, (mean, _)), (intercept, slope) = moments, self.masks()[1]
-        return {"p_item": min(max(mean - intercept - slope * prevalence, 1e-9) / self.items, 1)}
+    def questions_in(self, survey: Floats, moments: Moments, prevalence: float) -> list[Question]:
+        return self.questions_under(self.observed_laws(survey, prevalence)) if self.unset() else self.questions()
 
     def answer_rule(self, question: int) -> tuple[int, str]:
         highest = self.items + bool(self.masks()[question].any())
         return highest, f"This group's list has {highest} items, so its counts run from 0 to {highest}."
 
+    def classes(self, survey: Floats) -> int:
+        return self.items + 2
+
+    def fitted_families(self) -> list[str]:
+        return [self.fit_control or "free"]
+
+    def maximum_likelihood(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Fit:
+        fit = self.maximum(surveys, estimator, moment, z).fit
+        if self.fit_control == "binomial":
+            return fit
+        counts_seen = np.count_nonzero(surveys[:, 0] + surveys[:, 1], axis=1)
+        return widened(fit, moment, surveys.sum(axis=2).min(axis=1) < _ANSWERS_PER_COUNT * counts_seen)
+
+    def maximum(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Maximum:
+        if self.fit_control == "binomial":
+            return super().maximum(surveys, estimator, moment, z)
+        model = Model(FREE, self.masks(), np.array([False]), True, np.zeros((1, free_law.ROWS, self.items + 1)))
+        pairs, unused = padded(surveys, self.items + 2)[:, None], np.zeros((len(surveys), 1, 2))
+        return maximise(model, pairs, unused, unused[:, :, 0], moment, z)
+
     def dispersions(
         self, mean: Floats, variance: Floats, size: Floats, estimator: str
     ) -> tuple[Floats, Floats, list[bool]]:
         return np.full(mean.shape, -1 / self.items), np.zeros(mean.shape), [False]
+
+    def fitted(self, survey: Floats) -> tuple[float, Floats, NDArray[np.bool_]]:
+        """A free law's parameters are the logarithms of its chances."""
+        prevalence, parameters, is_inside = super().fitted(survey)
+        if self.fit_control == "binomial":
+            return prevalence, parameters, is_inside
+        laws = np.array(self.observed_laws(survey, prevalence))
+        return prevalence, np.log(laws + 1e-300), laws * survey.sum() > 1e-3
+
+    def law_at(self, parameters: Floats, size: int) -> Floats:
+        if self.fit_control == "binomial":
+            counts, log_odds = np.arange(size), parameters[0] - np.log(self.items)
+            parameters = np.log(scipy.special.comb(self.items, counts)) + counts * log_odds
+        return scipy.special.softmax(parameters)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_vector(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if np.ndim(chances := given.get("p_item", UNSET)) != 1:
+            return given
+        return {"items": len(chances)} | given | {"p_item": tuple(np.asarray(chances).tolist())}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if isinstance(self.p_item, tuple) and len(self.p_item) != self.items:
+            raise InputError(f"p_item has {len(self.p_item)} values, but items = {self.items}. Give one for each item.")
+        return self
 
 
 class ChaudhuriChristofides(ItemCount):
@@ -122,9 +131,9 @@ class ChaudhuriChristofides(ItemCount):
     def masks(self) -> Floats:
         return np.array([[self.p_unrelated, 1 - self.p_unrelated], [1.0, -self.p_unrelated]])
 
-    def ceiling_exposure(self) -> float:
+    def ceiling_exposure(self, population: Trait | None = None) -> float:
         """In group 2, a count of 0 gives a carrier away."""
         return self.p_unrelated * super().floor_exposure()
 
-    def floor_exposure(self) -> float:
+    def floor_exposure(self, population: Trait | None = None) -> float:
         return (1 - self.p_unrelated) * super().floor_exposure()

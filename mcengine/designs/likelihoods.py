@@ -15,7 +15,7 @@ from mcengine.validation import Floats
 
 Terms: TypeAlias = tuple[float, float, float, float, float, float, float, float, float, float]
 
-COUNTS, NORMAL, LOGNORMAL, GAMMA = range(4)
+COUNTS, FREE, NORMAL, LOGNORMAL, GAMMA = range(5)
 MAX_COUNT = 10_000
 _RECIPROCALS = 1 / np.maximum(np.arange(MAX_COUNT + 2), 1)
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from mcengine.compiled import inline, lean_kernel, routine
 from mcengine.designs.design import Fit
-from mcengine.designs.likelihoods import COUNTS
+from mcengine.designs.free_law import start_law
+from mcengine.designs.likelihoods import COUNTS, FREE
 from mcengine.designs.profile import A_BY_PI, B_BY_PI, GAIN, PI_BY_B, WIDTH, A, B, Model, Point, profile
 from mcengine.validation import Floats
 
@@ -56,6 +57,8 @@ def _maximise_each(
         for c in range(len(survey)):
             state[c, WIDTH], size = _extent(model.family, survey[c])
             is_small |= size < 50
+            if model.family == FREE:
+                start_law(survey[c], model.laws[c])
         start = min(max(guess[row], 0.02), 0.98)
         _restart(state, theta[row])
         best = _dash(model, survey, state, start)
@@ -80,7 +83,7 @@ def _maximise_each(
             widening += b_variance[row, c] * best_state[c, PI_BY_B] ** 2 / information if information > 0 else 0.0
         estimate = 0.0 if pi <= _EDGE else 1.0 if pi >= 1 - _EDGE else pi
         se = math.sqrt(widening / information) if 0 < estimate < 1 and information > 0 else guess_se[row]
-        if model.family == COUNTS and (estimate == 1 or (estimate == 0 and best_state[0, B] < 0)):
+        if estimate == 1 or (estimate == 0 and model.reveals_carriers):
             # This edge rests on never seeing a rare answer. As for any count of zero, the likelihood
             # must fall twice as far for the interval to cover.
             widening *= 2
@@ -134,7 +137,7 @@ def _extent(family: int, samples: Floats) -> tuple[int, float]:
     """The width in use, and the size of the smaller sample."""
     width, first, second = 1, 0.0, 0.0
     for y in range(samples.shape[1]):
-        if family == COUNTS:
+        if family in (COUNTS, FREE):
             first, second = first + samples[0, y], second + samples[1, y]
             width = y + 1 if samples[0, y] or samples[1, y] else width
         else:

@@ -9,11 +9,9 @@ import scipy
 from numpy.typing import ArrayLike
 
 from mcengine.designs.design import Design
-from mcengine.designs.open_count import NEGATIVE_BINOMIAL, POISSON, Tian, count_law
+from mcengine.designs.open_count import NEGATIVE_BINOMIAL, POISSON, Tian
 from mcengine.errors import InputError
-from mcengine.validation import Floats, finite_sample
-
-_LEAST_EXPECTED = 5
+from mcengine.validation import finite_sample
 
 
 class Overdispersion(NamedTuple):
@@ -58,28 +56,8 @@ def model_choice(
         found = model.maximum(survey, "ml", model.fit(survey, ["restricted"], 1.0)[0], 1.0)
         value, prevalence = float(found.log_likelihood[0]) - factorials, float(found.fit.estimate[0])
         size = 1 + len(families) + families.count(NEGATIVE_BINOMIAL)
-        chi_squared, classes = _pearson(survey[0], prevalence, found.parameters[0])
-        df = classes - len(survey[0]) - size
-        p_value = float(scipy.special.chdtrc(df, chi_squared)) if df > 0 else math.nan
+        test = model.fit_test(survey, "ml")
+        pearson = (math.nan, 0, math.nan) if test is None else (test.chi_squared, test.df, test.p_value)
         aic, bic = (penalty * size - 2 * value for penalty in (2, math.log(responses.answers.size)))
-        candidates.append(Candidate(families, prevalence, value, aic, bic, chi_squared, df, p_value))
+        candidates.append(Candidate(families, prevalence, value, aic, bic, *pearson))
     return sorted(candidates, key=lambda candidate: (math.isnan(candidate.aic), candidate.aic))
-
-
-def _pearson(survey: Floats, prevalence: float, parameters: Floats) -> tuple[float, int]:
-    statistic, classes = 0.0, 0
-    for question, observed in enumerate(survey):
-        log_mean, alpha = parameters[question // 2]
-        try:
-            law = count_law(math.exp(log_mean), float(alpha))
-        except (InputError, ValueError):  # a fit that failed, or ran off to an endless tail
-            return math.nan, 0
-        law = law if question % 2 else np.convolve(law, [1 - prevalence, prevalence])
-        expected, starts, gathered = observed.sum() * law, [0], 0.0
-        for count, (here, beyond) in enumerate(zip(expected, expected.sum() - expected.cumsum(), strict=True)):
-            gathered += here
-            if min(gathered, beyond) >= _LEAST_EXPECTED:
-                starts, gathered = [*starts, count + 1], 0.0
-        seen, due = (np.add.reduceat(np.pad(row, (0, law.size)), starts) for row in (observed, expected))
-        statistic, classes = statistic + float(((seen - due) ** 2 / due).sum()), classes + len(starts)
-    return statistic, classes

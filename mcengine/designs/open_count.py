@@ -1,16 +1,18 @@
 """Item counts whose neutral question has no ceiling: it is Poisson or negative binomial."""
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 from pydantic import Field
 
-from mcengine.designs.design import ESTIMATORS, UNSET, defaults_of, is_unset
-from mcengine.designs.item_count import CountDesign
+from mcengine.designs.counts import CountDesign
+from mcengine.designs.design import ESTIMATORS, UNSET, Fit, defaults_of, is_unset
 from mcengine.designs.likelihoods import MAX_COUNT
-from mcengine.designs.traits import Moments
+from mcengine.designs.populations import Trait
+from mcengine.designs.traits import Moments, Question, widened
 from mcengine.errors import InputError
 from mcengine.validation import Floats
 
@@ -22,7 +24,10 @@ ControlSize: TypeAlias = Annotated[float, Field(gt=0, le=1e9)]
 
 
 class Tian(CountDesign):
-    """The control group reports a neutral count X, and the treated group X plus the trait."""
+    """The control group reports a neutral count X, and the treated group X plus the trait.
+
+    `ml` fits the family that `fit_control` or `control` names, and otherwise a negative binomial.
+    """
 
     name = "tian"
     estimators = ESTIMATORS
@@ -38,6 +43,13 @@ class Tian(CountDesign):
         taken = defaults_of(Tian) | {"fit_control": control}
         return {k: v for k, v in taken.items() if k != "control_size" or control != POISSON}
 
+    @property
+    def names_model(self) -> bool:
+        return self.fit_control is not None or "control" in self.model_fields_set
+
+    def fitted_families(self) -> list[str]:
+        return [self.fit_control or (self.control if self.names_model else NEGATIVE_BINOMIAL)]
+
     def controls(self) -> list[tuple[str, float, float]]:
         """The family, mean and size of each control variable."""
         return [(self.control, self.control_mean, self.control_size)]
@@ -45,7 +57,34 @@ class Tian(CountDesign):
     def control_laws(self) -> list[Floats]:
         return [count_law(mean, 0 if family == POISSON else 1 / size) for family, mean, size in self.controls()]
 
-    def guess_controls(self, moments: Moments, prevalence: float) -> dict[str, float]:
+    def questions_in(self, survey: Floats, moments: Moments, prevalence: float) -> list[Question]:
+        if not all(is_unset(mean) and is_unset(size) for _, mean, size in self.controls()):
+            return self.completed(self._guess_controls(moments)).questions()
+        # The most exposed answers lie in the tails, so those must be well filled to speak for themselves.
+        laws = self.observed_laws(survey, prevalence)
+        if all(law[law * survey[0, :2].sum() < 50].sum() < 0.02 for law in laws):
+            return self.questions_under(laws)
+        test = self.fit_test(survey, "ml")
+        if test is None or test.rejection:
+            raise InputError("the neutral counts fit no family, and are too few to show their own law")
+        return self.questions_under([self.law_at(own, self.classes(survey) - 1) for own in self.fitted(survey)[1]])
+
+    def maximum_likelihood(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Fit:
+        return widened(self.maximum(surveys, estimator, moment, z).fit, moment, not self.names_model)
+
+    def score_limits(self, population: Trait | None) -> list[tuple[float, float]]:
+        """A score is a count or its negative, times a positive weight."""
+        return [(0.0, math.inf), (-math.inf, 0.0)] * len(self.controls())
+
+    def classes(self, survey: Floats) -> int:
+        """The fitted law's tail runs on past the highest answer."""
+        return 2 * survey.shape[2] + 10
+
+    def law_at(self, parameters: Floats, size: int) -> Floats:
+        law = _chances(np.exp(parameters[0]), parameters[1], size)
+        return np.append(law[:-1], max(1 - law[:-1].sum(), 0))
+
+    def _guess_controls(self, moments: Moments) -> dict[str, float]:
         found: dict[str, float] = {}
         for name, (mean, variance) in zip(("control", "control2"), moments[1::2], strict=False):
             mean = max(mean, 1e-9)
@@ -59,7 +98,7 @@ class Tian(CountDesign):
         self, mean: Floats, variance: Floats, size: Floats, estimator: str
     ) -> tuple[Floats, Floats, list[bool]]:
         """An underdispersed sample gives the Poisson limit."""
-        is_wide = [(self.fit_control or family) != POISSON for family, _, _ in self.controls()]
+        is_wide = [family != POISSON for family in self.fitted_families()]
         mean = np.maximum(mean, 0.1 / size)
         alpha = np.maximum(variance - mean, 0) / mean**2 * is_wide
         if estimator == "ml":
@@ -99,6 +138,10 @@ class KowalczykWieczorkowski(Tian):
         size = self.control_size if is_unset(self.control2_size) else self.control2_size
         return [*super().controls(), (self.control2 or self.control, mean, size)]
 
+    def fitted_families(self) -> list[str]:
+        (first,) = super().fitted_families()
+        return [first, self.fit_control or self.control2 or first]
+
     def asked(self) -> list[tuple[int, str]]:
         return [(1, "answers"), (0, "direct"), (0, "answers"), (1, "direct")]
 
@@ -112,10 +155,14 @@ class KowalczykWieczorkowski(Tian):
 def count_law(mean: float, alpha: float) -> Floats:
     """The probabilities of a count of variance mean + α·mean², as far as they matter."""
     reach = int(mean + 10 * (mean + alpha * mean**2) ** 0.5 + 40 * (1 + alpha * mean))
-    below = np.arange(min(reach, MAX_COUNT))
-    zero = -np.log1p(alpha * mean) / alpha if alpha else -mean
-    steps = np.log(mean / (1 + alpha * mean) * (1 + alpha * below) / (below + 1))
-    law = np.exp(zero + np.concatenate([[0], steps.cumsum()]))
+    law = _chances(mean, alpha, min(reach, MAX_COUNT) + 1)
     if law.sum() < 1 - 1e-9:
         raise InputError(f"A count of mean {mean:g} and size {1 / alpha:g} can pass {MAX_COUNT:,}. Raise the size.")
     return law[: np.flatnonzero(law > 1e-16)[-1] + 1]
+
+
+def _chances(mean: float, alpha: float, size: int) -> Floats:
+    below = np.arange(size - 1)
+    zero = -np.log1p(alpha * mean) / alpha if alpha else -mean
+    steps = np.log(mean / (1 + alpha * mean) * (1 + alpha * below) / (below + 1))
+    return np.exp(zero + np.concatenate([[0], steps.cumsum()]))

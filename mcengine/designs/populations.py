@@ -2,10 +2,12 @@
 
 from typing import Annotated, Self, TypeAlias
 
+import numpy as np
 from pydantic import Field, model_validator
 
-from mcengine.designs.laws import Distribution, Family
+from mcengine.designs.laws import Distribution, Family, check_mean
 from mcengine.settings import Settings
+from mcengine.validation import Floats
 
 Mean: TypeAlias = Annotated[float, Field(ge=-1e50, le=1e50)]
 Variance: TypeAlias = Annotated[float, Field(gt=0, le=1e100)]
@@ -29,7 +31,7 @@ class Quantity(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.law.check("x")
+        check_mean(self.dist_x, self.mu_x, "x")
         return self
 
 
@@ -46,3 +48,10 @@ class Trait(Settings):
     @property
     def admitted(self) -> float:
         return self.prevalence * (1 - self.noncompliance)
+
+
+def worst_tenth(doubts: Floats, shares: Floats) -> float:
+    """The mean doubt that is left about the tenth of people about whom it is least. Classes have these shares."""
+    order = np.argsort(doubts, kind="stable")
+    weights = np.diff(np.minimum(shares[order].cumsum(), 0.1), prepend=0)
+    return float((weights * doubts[order])[weights > 0].sum() / 0.1)

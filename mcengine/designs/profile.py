@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcengine.compiled import inline, routine
-from mcengine.designs.likelihoods import COUNTS, Terms, continuous_terms, count_terms
+from mcengine.designs.free_law import free_profile
+from mcengine.designs.likelihoods import COUNTS, FREE, Terms, continuous_terms, count_terms
 from mcengine.validation import Floats
 
 Point: TypeAlias = tuple[float, float, float, float]
@@ -22,6 +23,10 @@ class Model(NamedTuple):
     """For counts, each sample's chance of adding 1, as intercept and slope. Otherwise its shift, first."""
     frees_b: NDArray[np.bool_]
     """For each control variable."""
+    reveals_carriers: bool
+    """Whether some answer all but proves the trait, as a list's top count does."""
+    laws: Floats = np.empty((0, 0, 0))
+    """For each control variable, the working space of `free_law`."""
 
 
 @routine
@@ -32,6 +37,10 @@ def profile(
     value = slope = information = 0.0
     for c in range(len(survey)):
         samples, width, frees_b = survey[c], int(state[c, WIDTH]), model.frees_b[c]
+        if model.family == FREE:
+            own = free_profile(samples, model.masks, width, pi, model.laws[c])
+            value, slope, information = value + own[0], slope + own[1], information + own[2]
+            continue
         least_b = 0.0 if frees_b and model.family == COUNTS else -np.inf
         a = state[c, A] + min(max(state[c, A_BY_PI] * (pi - previous), -0.5), 0.5)
         b = max(state[c, B] + min(max(state[c, B_BY_PI] * (pi - previous), -0.5), 0.5), least_b)

@@ -27,18 +27,6 @@ def quantiles(cdf: Callable[[Floats], Floats], mean: float, sd: float, shares: F
     return np.concatenate([_solve(probit, table, levels, targets, sd) for targets in pieces])
 
 
-def rough_quantiles(cdf: Callable[[Floats], Floats], mean: float, sd: float, probits: Floats) -> Floats:
-    """Near enough to cut a law into classes: two rounds of interpolation."""
-    points = mean + sd * np.sinh(np.linspace(-9, 9, 49))
-    levels = _probit(cdf, points)
-    for is_last in (False, True):
-        order = np.argsort(points)
-        guesses = np.interp(probits, np.maximum.accumulate(levels[order]), points[order])
-        if not is_last:
-            points, levels = (np.concatenate([points, guesses]), np.concatenate([levels, _probit(cdf, guesses)]))
-    return guesses
-
-
 def _probit(cdf: Callable[[Floats], Floats], z: Floats) -> Floats:
     return scipy.special.ndtri(np.clip(cdf(z), 1e-12, 1 - 1e-12))
 

@@ -1,23 +1,24 @@
 """Designs for a quantity. All of them answer Z = A·X + B, with A and B from the randomising device."""
 
-import functools
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import model_validator
 
-from mcengine.designs.branches import Branch, moments_of
-from mcengine.designs.design import REPRESENTATIVES, Design, Fit, Responses, plotting_positions
+from mcengine.designs.branches import Branch, calibration, moments_of
+from mcengine.designs.design import Design, Fit, Responses, plotting_positions
+from mcengine.designs.disclosure import disclosure
 from mcengine.designs.draws import Draws
+from mcengine.designs.intervals import student
 from mcengine.designs.laws import Distribution
 from mcengine.designs.moments import row_moments
 from mcengine.designs.populations import Quantity
-from mcengine.designs.quantiles import quantiles, rough_quantiles
+from mcengine.designs.quantiles import quantiles
+from mcengine.errors import InputError
 from mcengine.validation import MAX_SAMPLE_SIZE, Floats, one_of, whole_number
-
-_PROBITS = np.sinh(np.linspace(-2, 2, 65)) * 1.8
 
 
 class QuantitativeDesign(Design):
@@ -49,10 +50,11 @@ class QuantitativeDesign(Design):
         return (answers - intercept) / slope
 
     def fit(self, surveys: Floats, estimators: Sequence[str], z: float) -> list[Fit]:
-        """The mean score, with a normal interval."""
+        """The mean score, with Student's interval."""
         answer, variance = row_moments(surveys)
         mean, se = self.scores(answer), np.sqrt(variance) / abs(self._calibration()[0])
-        return [Fit(mean, se, mean - z * se, mean + z * se)] * len(estimators)
+        reach = student(z, surveys.shape[1] - 1) * se
+        return [Fit(mean, se, mean - reach, mean + reach)] * len(estimators)
 
     def score_samples(self, surveys: Floats) -> list[Floats]:
         return [self.scores(surveys)]
@@ -67,58 +69,90 @@ class QuantitativeDesign(Design):
         return survey[0]
 
     def protection(self, population: Quantity) -> float:
-        """E Var(X | Z)/Var(X), the share of X's variance that the answer leaves hidden.
-
-        Cutting the answers into classes loses what lies within them, in proportion to their squared width.
-        Two widths give that loss, and so the limit.
-        """
+        """E Var(X | Z)/Var(X), the share of X's variance that the answer leaves hidden, to 0.0001."""
         self.check_complete()
-        x = population.law
-        cuts = self._cuts(x)
-        below = self._cdf(x, cuts)
-        telling = [branch for branch in self.branches() if branch.chance and branch.factor]
-        moment = np.sum([weight * b.chance * b.cdf(law, cuts) for b in telling for weight, law in x.tilts()], axis=0)
+        return disclosure(self.taken_branches(), population.law).protection
 
-        def explained(step: int) -> float:
-            chances, sums = (np.diff(below[::step], prepend=0, append=1), np.diff(moment[::step], prepend=0, append=0))
-            return float((sums[chances > 1e-11] ** 2 / chances[chances > 1e-11]).sum())
-
-        return min(max(1 - (4 * explained(1) - explained(2)) / 3 / x.var, 0), 1)
+    def exposure(self, population: Quantity) -> float:
+        """The mean P(the answer is the true value | answer) over the most exposed tenth of respondents, to 0.001."""
+        self.check_complete()
+        return disclosure(self.taken_branches(), population.law).exposure
 
     def variance(self, population: Quantity) -> float:
         """The variance of one score, which is n times that of the estimate."""
         return self._answer_moments(population.law)[1] / self._calibration()[0] ** 2
 
     def privacy(self, population: Quantity) -> float:
-        """Δ, the mean squared difference between the answer, on the scale of X, and the true value."""
-        return self.variance(population) - population.var_x
+        """Δ, the mean squared difference between the answer, on the scale of X, and the true value.
+
+        That scale is the one on which the answers that depend on X are unbiased.
+        """
+        self.check_complete()
+        branches, total = self.taken_branches(), 0.0
+        slope, intercept = calibration([branch for branch in branches if branch.is_telling])
+        for branch in branches:
+            (a, var_a), (b, var_b) = moments_of(branch.factor), moments_of(branch.offset)
+            bias = (a - slope) * population.mu_x + b - intercept
+            variance = (a - slope) ** 2 * population.var_x + var_a * (population.var_x + population.mu_x**2) + var_b
+            total += branch.chance * (bias**2 + variance)
+        return total / slope**2
 
     def representative_sample(self, population: Quantity, n: int, kind: Literal["exact", "normal"] = "exact") -> Floats:
         """The i/(n + 1) quantiles of the score, or of a normal with the score's mean and variance."""
-        n = whole_number("n", n, 2, MAX_SAMPLE_SIZE)
-        shares, x = plotting_positions(n), population.law
-        if one_of("representative", kind, REPRESENTATIVES) == "normal":
-            return Distribution("normal", x.mean, self.variance(population)).quantile(shares)
+        shares = plotting_positions(whole_number("n", n, 2, MAX_SAMPLE_SIZE))
+        if one_of("representative", kind, ("exact", "normal")) == "normal":
+            return Distribution("normal", population.mu_x, self.variance(population)).quantile(shares)
+        return self.score_quantiles(population, shares)
+
+    def score_quantiles(self, population: Quantity, shares: Floats) -> Floats:
+        """For ascending shares strictly between 0 and 1."""
+        x, is_rising = population.law, self._calibration()[0] > 0
         mean, variance = self._answer_moments(x)
-        return np.sort(self.scores(quantiles(lambda z: self._cdf(x, z), mean, math.sqrt(variance), shares)))
+        found = quantiles(
+            lambda z: self._cdf(x, z), mean, math.sqrt(variance), shares if is_rising else 1 - shares[::-1]
+        )
+        return np.sort(self.scores(found.clip(*self._answer_ends(x))))
+
+    def score_limits(self, population: Quantity | None) -> list[tuple[float, float]]:
+        if population is None:
+            return super().score_limits(population)
+        low, high = sorted(self.scores(np.array(self._answer_ends(population.law))).tolist())
+        return [(low, high)]
+
+    def taken_branches(self) -> tuple[Branch, ...]:
+        """Those that have a chance."""
+        return tuple(branch for branch in self.branches() if branch.chance > 0)
 
     def _cdf(self, x: Distribution, z: Floats) -> Floats:
-        return sum((b.chance * b.cdf(x, z) for b in self.branches() if b.chance), np.zeros(z.size))
+        return sum((branch.chance * branch.cdf(x, z) for branch in self.taken_branches()), np.zeros(z.size))
 
-    def _cuts(self, x: Distribution) -> Floats:
-        """Rough quantiles of every branch, and the points halfway between them."""
-        found = []
-        for branch in self.branches():
-            mean, variance = branch.moments(x)
-            found.append(rough_quantiles(functools.partial(branch.cdf, x), mean, math.sqrt(variance), _PROBITS))
-        coarse = np.unique(found)
-        return np.interp(np.arange(2 * coarse.size - 1) / 2, np.arange(coarse.size), coarse)
+    def _answer_ends(self, x: Distribution) -> tuple[float, float]:
+        lows, highs = zip(*(branch.ends(x) for branch in self.taken_branches()), strict=True)
+        return min(lows), max(highs)
 
     def _calibration(self) -> tuple[float, float]:
         """E(Z | X) = slope·X + intercept."""
+        slope, intercept = calibration(self.branches())
+        if math.isnan(slope + intercept):
+            raise InputError(f"An estimate with this design needs {' and '.join(self.unset())}.")
+        return slope, intercept
+
+    @model_validator(mode="after")
+    def _check_branches(self) -> Self:
+        self.check_parameters()
         branches = self.branches()
-        slope = sum(branch.chance * moments_of(branch.factor)[0] for branch in branches)
-        return slope, sum(branch.chance * moments_of(branch.offset)[0] for branch in branches)
+        if not (isinstance(branches, list | tuple) and all(isinstance(branch, Branch) for branch in branches)):
+            raise InputError("branches() must return a list of mc.designs.Branch.")
+        total = sum(branch.chance for branch in branches)
+        if abs(total - 1) > 1e-9:
+            raise InputError(f"The branches' chances add up to {total:.10g}. They must add up to 1.")
+        slopes = np.maximum([branch.chance for branch in branches], 0) * [moments_of(b.factor)[0] for b in branches]
+        if abs(slopes.sum()) <= 1e-12 * np.abs(slopes).sum():
+            raise InputError("The branches' factors average 0, so the answers would say nothing of the mean.")
+        return self
+
+    def check_parameters(self) -> None:
+        """Refuse, by the parameters' own names, what `branches` would refuse in general terms."""
 
     def _answer_moments(self, x: Distribution) -> tuple[float, float]:
         self.check_complete()

@@ -1,13 +1,13 @@
 """The randomised response designs for a quantity."""
 
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from mcengine.designs.branches import Branch
 from mcengine.designs.design import UNSET
-from mcengine.designs.laws import Distribution, Family
-from mcengine.designs.populations import Mean, Probability, Quantity, Variance
+from mcengine.designs.laws import Distribution, Family, check_mean
+from mcengine.designs.populations import Mean, Probability, Variance
 from mcengine.designs.quantitative import QuantitativeDesign
 from mcengine.errors import InputError
 
@@ -20,13 +20,12 @@ class _Device(QuantitativeDesign):
     def law(self, letter: str) -> Distribution:
         return Distribution(*(getattr(self, f"{part}_{letter}") for part in ("dist", "mu", "var")))
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
+    def check_parameters(self) -> None:
         for letter in (name[-1] for name, _ in self if name.startswith("mu_")):
-            if letter == self.multiplier and self.law(letter).mean == 0:
+            mean = getattr(self, f"mu_{letter}")
+            if letter == self.multiplier and mean == 0:
                 raise InputError(f"mu_{letter} = 0 is not valid: the answers would say nothing of the mean. Change it.")
-            self.law(letter).check(letter)
-        return self
+            check_mean(getattr(self, f"dist_{letter}"), mean, letter)
 
 
 class Greenberg(_Device):
@@ -41,11 +40,6 @@ class Greenberg(_Device):
 
     def branches(self) -> list[Branch]:
         return [Branch(self.p), Branch(1 - self.p, 0, self.law("y"))]
-
-    def privacy(self, population: Quantity) -> float:
-        """Δ of the answer itself, which is already on the scale of X."""
-        self.check_complete()
-        return (1 - self.p) * (self.var_y + population.var_x + (population.mu_x - self.mu_y) ** 2)
 
 
 class EichhornHayre(_Device):

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,10 @@ import scipy
 
 from mcengine.designs.design import UNSET, Design
 from mcengine.errors import InputError
+from mcengine.validation import one_of
 
 _ZOOMS = 12
+_LARGEST_MISS = 1e-4
 
 
 def solve(design: type[Design], population: Any, measure: str, target: float, **given: Any) -> tuple[str, Design]:
@@ -19,8 +21,10 @@ def solve(design: type[Design], population: Any, measure: str, target: float, **
 
     `measure` is "protection", "privacy" or "exposure". Of several solutions, that of least variance is taken.
     """
+    if not hasattr(design, one_of("measure", measure, ("protection", "privacy", "exposure"))):
+        raise InputError(f"A design for a trait has no {measure}. Give protection or exposure.")
     name = free_parameter(design, given)
-    errors: list[InputError] = []
+    errors: list[Exception] = []
 
     def build(value: float) -> Design:
         return design(**given, **{name: value})
@@ -28,7 +32,7 @@ def solve(design: type[Design], population: Any, measure: str, target: float, **
     def miss(value: float) -> float:
         try:
             return getattr(build(value), measure)(population) - target
-        except InputError as error:
+        except (ValueError, ArithmeticError) as error:  # a user's design need not check its parameters' range
             errors.append(error)
             return math.nan
 
@@ -38,11 +42,9 @@ def solve(design: type[Design], population: Any, measure: str, target: float, **
     for _ in range(_ZOOMS):
         values = sorted(misses)
         roots = [value for value in values if abs(misses[value]) < 1e-12 * max(target, 1e-300)]
-        roots += [
-            scipy.optimize.brentq(miss, a, b, xtol=1e-300, rtol=1e-10)
-            for a, b in itertools.pairwise(values)
-            if misses[a] * misses[b] < 0
-        ]
+        for a, b in itertools.pairwise(values):
+            if misses[a] * misses[b] < 0:
+                roots += _root(miss, a, b, _LARGEST_MISS * (target if measure == "privacy" else 1))
         if roots:  # mirror images, as in Warner's design, differ in variance by rounding alone
             variances = {root: build(root).variance(population) for root in roots}
             return name, build(max(root for root in roots if variances[root] <= min(variances.values()) * 1.0001))
@@ -57,29 +59,34 @@ def solve(design: type[Design], population: Any, measure: str, target: float, **
     )
 
 
+def _root(miss: Callable[[float], float], low: float, high: float, allowed: float) -> list[float]:
+    """None if the measure jumps over its target, or the design is not valid on the way."""
+    try:
+        root = scipy.optimize.brentq(miss, low, high, xtol=1e-300, rtol=1e-10, disp=False)
+    except ValueError:
+        return []
+    return [root] if abs(miss(root)) <= allowed else []
+
+
 def free_parameter(design: type[Design], given: Mapping[str, Any]) -> str:
     blanks: dict[str, Any] = {name: UNSET for name, field in design.model_fields.items() if field.is_required()}
     absent = design.model_construct(**blanks | dict(given)).unset()
     if len(absent) != 1:
         state = f"{' and '.join(absent)} are" if absent else "none is"
         raise InputError(f"A target needs exactly one of the design's parameters to be left out, but {state}.")
-    if design.model_fields[absent[0]].annotation is not float:
+    if design.model_fields[absent[0]].annotation is int:
         raise InputError(f"A target cannot be met by choosing {absent[0]}, a whole number. Leave out another.")
     return absent[0]
 
 
 def _candidates(design: type[Design], name: str) -> list[float]:
-    limits = {
-        key: getattr(rule, key)
-        for rule in design.model_fields[name].metadata
-        for key in ("ge", "gt", "le", "lt")
-        if hasattr(rule, key)
-    }
+    """Values to try first. A field that states no range may be a probability, a variance or a mean."""
+    rules = design.model_fields[name].metadata
+    low = max((getattr(rule, key) for rule in rules for key in ("ge", "gt") if hasattr(rule, key)), default=-math.inf)
+    high = min((getattr(rule, key) for rule in rules for key in ("le", "lt") if hasattr(rule, key)), default=math.inf)
+    shares = np.concatenate([[0, 1], scipy.special.expit(np.sinh(np.linspace(-3.3, 3.3, 33)))])
+    if high - low < 1000:
+        return (low + (high - low) * shares).tolist()
     positive = 10.0 ** np.concatenate([np.arange(-12, -3, 3), np.arange(-3, 4, 0.5), np.arange(4, 25, 4)])
-    if limits.get("le", limits.get("lt")) == 1:
-        return [0.0, *scipy.special.expit(np.sinh(np.linspace(-3.3, 3.3, 33))).tolist(), 1.0]
-    return (
-        positive.tolist()
-        if limits.get("ge", limits.get("gt", -1)) >= 0
-        else [*(-positive).tolist(), 0.0, *positive.tolist()]
-    )
+    values = np.concatenate([-positive, [0], positive, [] if rules else shares])
+    return values[(low <= values) & (values <= high)].tolist()

@@ -2,18 +2,26 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from mcengine.designs.design import Design, Fit
-from mcengine.designs.populations import Trait
+from mcengine.designs.design import Design, Fit, is_unset
+from mcengine.designs.intervals import student
+from mcengine.designs.populations import Trait, worst_tenth
 from mcengine.validation import Floats
 
 Moments: TypeAlias = list[tuple[float, float]]
 """The mean and the variance of the answers to each question."""
 
-_MOST_EXPOSED = 0.1
+
+class MomentEstimate(NamedTuple):
+    """The unbiased estimate, a standard error that is never zero, and its degrees of freedom."""
+
+    estimate: Floats
+    se: Floats
+    df: Floats | None = None
+    """None where the interval does not rest on the standard error."""
 
 
 class Question(NamedTuple):
@@ -35,15 +43,18 @@ class TraitDesign(Design):
     def questions(self) -> list[Question]: ...
 
     @abstractmethod
-    def moment(self, surveys: Any) -> tuple[Floats, Floats]:
-        """The unbiased estimate, and a standard error that is never zero."""
+    def moment(self, surveys: Any) -> MomentEstimate: ...
 
     @abstractmethod
     def maximum_likelihood(self, surveys: Any, estimator: str, moment: Fit, z: float) -> Fit: ...
 
-    def guess_controls(self, moments: Moments, prevalence: float) -> dict[str, float]:
-        """Moment estimates of the control variables' parameters, by name."""
-        return {}
+    def questions_in(self, survey: Any, moments: Moments, prevalence: float) -> list[Question]:
+        """`questions`, with what the parameters leave open taken from a real survey."""
+        return self.questions()
+
+    def completed(self, guesses: dict[str, float]) -> Self:
+        """With these values for the parameters that are not set."""
+        return self.model_copy(update={name: value for name, value in guesses.items() if is_unset(vars(self)[name])})
 
     def limits(self, surveys: Any, estimate: Floats, se: Floats, z: Floats) -> tuple[Floats, Floats]:
         """The moment estimate's interval."""
@@ -54,12 +65,15 @@ class TraitDesign(Design):
         return np.abs(estimate - prevalence) / se
 
     def fit(self, surveys: Any, estimators: Sequence[str], z: float) -> list[Fit]:
-        estimate, se = self.moment(surveys)
-        fits = {"moment": Fit(estimate, se, *self.limits(surveys, estimate, se, np.full_like(se, z)))}
+        estimate, se, df = self.moment(surveys)
+        reach = np.full_like(se, z) if df is None else student(z, df)
+        fits = {"moment": Fit(estimate, se, *self.limits(surveys, estimate, se, reach))}
         if set(estimators) - {"moment"}:
             # As for a likelihood ratio, the interval is measured from the best possible value, so it is never empty.
             inside = estimate.clip(0, 1)
-            lower, upper = self.limits(surveys, estimate, se, np.hypot(z, self.surprise(surveys, estimate, se, inside)))
+            lower, upper = self.limits(
+                surveys, estimate, se, np.hypot(reach, self.surprise(surveys, estimate, se, inside))
+            )
             fits["restricted"] = Fit(inside, se, lower.clip(0, inside), upper.clip(inside, 1))
         return [fits.get(name) or self.maximum_likelihood(surveys, name, fits["restricted"], z) for name in estimators]
 
@@ -78,13 +92,17 @@ class TraitDesign(Design):
     def protection(self, population: Trait) -> float:
         """(1 − exposure)/(1 − prevalence)."""
         self.check_complete()
-        found = []
-        for question in self.questions():
-            doubt = _doubt(question, population.prevalence)
-            order = np.argsort(doubt, kind="stable")
-            weights = np.diff(np.minimum(question.carrier[order].cumsum(), _MOST_EXPOSED), prepend=0)
-            found.append((weights * doubt[order])[weights > 0].sum() / _MOST_EXPOSED)
-        return float(min(found))
+        return protection_of(self.questions(), population.prevalence)
+
+
+def protection_of(questions: Sequence[Question], prevalence: float) -> float:
+    return min(worst_tenth(_doubt(question, prevalence), question.carrier) for question in questions)
+
+
+def widened(fit: Fit, restricted: Fit, where: Any) -> Fit:
+    """Stretch a likelihood's interval to hold the one that assumes no law, since no test sees a mild misfit."""
+    lower = np.where(where, np.minimum(fit.lower, restricted.lower), fit.lower)
+    return fit._replace(lower=lower, upper=np.where(where, np.maximum(fit.upper, restricted.upper), fit.upper))
 
 
 def _doubt(question: Question, prevalence: float) -> Floats:

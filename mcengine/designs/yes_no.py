@@ -10,10 +10,14 @@ from pydantic import model_validator
 
 from mcengine.designs.categorical import CategoricalDesign
 from mcengine.designs.design import Fit
+from mcengine.designs.fit_tests import FitTest, fit_test
+from mcengine.designs.intervals import Terms
 from mcengine.designs.populations import Probability
 from mcengine.designs.traits import Question
 from mcengine.errors import InputError
 from mcengine.validation import Floats
+
+_LEAST_COUNT = 10
 
 
 class OneQuestionDesign(CategoricalDesign):
@@ -30,6 +34,12 @@ class OneQuestionDesign(CategoricalDesign):
         variance = np.maximum(at_zero + (slope - prevalence) * prevalence, 1e-12) / surveys.sum(axis=(1, 2))
         return np.abs(estimate - prevalence) / np.sqrt(variance)
 
+    def doubt(self, survey: Floats, terms: Callable[[], Sequence[Terms]]) -> str | None:
+        others = survey.sum() - survey.max()
+        if others < _LEAST_COUNT:
+            return f"only {others:.0f} of the answers differ from the commonest, and its level needs {_LEAST_COUNT}"
+        return None
+
     def _second_moment(self) -> tuple[float, float]:
         """E(score²) is the first value plus the second times the prevalence."""
         (question,) = self.questions()
@@ -39,7 +49,9 @@ class OneQuestionDesign(CategoricalDesign):
     @model_validator(mode="after")
     def _check_identified(self) -> Self:
         (question,) = self.questions()
-        settings = ", ".join(f"{name} = {value:g}" for name, value in self)
+        settings = ", ".join(f"{name} = {value!r}" for name, value in self)
+        if not ((question.without >= 0) & (question.carrier >= 0)).all():
+            raise InputError(f"With {settings}, the chance of an answer is not between 0 and 1. Change that.")
         if np.abs(question.carrier - question.without).max() < 1e-9:
             raise InputError(f"With {settings}, answers are the same with the trait and without it. Change that.")
         return self
@@ -175,6 +187,16 @@ class TwoDeck(OneQuestionDesign):
         information = (counts * (change / np.maximum(without + change * best, 1e-100)) ** 2).sum(axis=0)
         is_inside = (best > 0) & (best < 1) & (information > 0)
         return Fit(best, np.where(is_inside, np.maximum(information, 1e-300) ** -0.5, moment.se), lower, upper)
+
+    def fit_test(self, survey: Floats, estimator: str) -> FitTest | None:
+        if estimator != "ml":
+            return None
+        (question,), (prevalence, *_) = self.questions(), self.fit(survey, ["ml"], 1.0)[0]
+        is_inside = (prevalence > 0) & (prevalence < 1)
+        scores = self.score_table(4)
+        return fit_test(
+            "the two decks", survey[0], scores, lambda at: question.chances(at[0])[None], prevalence, is_inside
+        )
 
     def _truthful(self) -> tuple[float, float]:
         return self.w + (1 - self.w) * self.p, self.q + (1 - self.q) * self.t

@@ -17,11 +17,7 @@ def within(successes: int, n: int, m: int, low: Ints, high: Ints) -> tuple[Float
     def log_fewer(intervals: int) -> Floats:  # the ways to put under k futures there, for k from 0
         return np.append(-np.inf, _log_arrangements(intervals + 1, m))
 
-    def fewer(intervals: int) -> Floats:  # the chance that under k futures fall into the first intervals
-        chances = np.exp(_log_arrangements(intervals, m) + _log_arrangements(n + 1 - intervals, m)[::-1] - total)
-        return np.append(0, chances.cumsum()) / chances.sum()
-
-    surely, at_most = fewer(successes), fewer(successes + 1)
+    surely, at_most = fewer(successes, n, m), fewer(successes + 1, n, m)
     straddles = np.exp(np.minimum(log_fewer(successes)[low] + log_fewer(n - successes)[m - high] - total, 0))
     lower = at_most[high + 1] - surely[low] + straddles
     upper = surely[high + 1] - at_most[low]
@@ -30,10 +26,15 @@ def within(successes: int, n: int, m: int, low: Ints, high: Ints) -> tuple[Float
 
 def bootstrap_within(successes: int, n: int, m: int, low: Ints, high: Ints) -> Floats:
     """The bootstrap's probability of the same, in which the mixed interval gives a success half the time."""
-    weights = _log_arrangements(successes + 0.5, m) + _log_arrangements(n - successes + 0.5, m)[::-1]
+    chances = fewer(successes + 0.5, n, m)
+    return (chances[np.clip(high, -1, m) + 1] - chances[np.clip(low, 0, m + 1)]).clip(0, 1)
+
+
+def fewer(intervals: float, n: int, m: int) -> Floats:
+    """The chance that under k futures fall into that many of the n + 1 intervals, for k from 0 to m + 1."""
+    weights = _log_arrangements(intervals, m) + _log_arrangements(n + 1 - intervals, m)[::-1]
     chances = np.exp(weights - weights.max())
-    fewer = np.append(0, chances.cumsum()) / chances.sum()
-    return (fewer[np.clip(high, -1, m) + 1] - fewer[np.clip(low, 0, m + 1)]).clip(0, 1)
+    return np.append(0, chances.cumsum()) / chances.sum()
 
 
 def window(successes: int, n: int, m: int, epsilon: Floats) -> tuple[Ints, Ints]:

@@ -16,10 +16,20 @@ from mcengine.validation import finite_number, finite_sample
 def quantile_test(
     y: ArrayLike, share: float, value: float, *, alternative: Alternative = "two-sided", alpha: float = 0.05
 ) -> DecisionBounds:
-    """Test that the `share` quantile is `value`, by the number of observations above it. Those equal are dropped."""
+    """Test that the `share` quantile is `value`, as `scipy.stats.quantile_test` does.
+
+    The statistic is the number of observations above `value`. Those equal to it count on whichever side favours it.
+    """
     sample, value = finite_sample("y", y), finite_number("value", value)
-    chance = 1 - finite_number("share", share, 0, 1)
-    return _by_count(int((sample > value).sum()), int((sample != value).sum()), chance, tail_levels(alpha, alternative))
+    n, above, tied = sample.size, int((sample > value).sum()), int((sample == value).sum())
+    chances = null_laws.binomial(n, 1 - finite_number("share", share, 0, 1))
+    low, high = accepted(chances, tail_levels(alpha, alternative))
+    if not tied:
+        return _by_count(above, n, low, high)
+    # No interval straddles the value, so each future is known to be below it, equal to it or above it.
+    repeats = bernoulli.fewer(above + 1, n, n)[high + 1] - bernoulli.fewer(above + tied, n, n)[low]
+    accepts = min(max(float(repeats), 0.0), 1.0)
+    return decision(above, above > high or above + tied < low, accepts, accepts, math.inf)
 
 
 def sign_test(
@@ -32,18 +42,21 @@ def sign_test(
 def prevalence_test(
     answers: ArrayLike, design: Any, prevalence: float, *, alternative: Alternative = "two-sided", alpha: float = 0.05
 ) -> DecisionBounds:
-    """The exact binomial test of a prevalence, from the answers (1 or 0) to a yes/no design."""
+    """The exact binomial test of a prevalence, from the answers (1 or 0) to a yes/no design.
+
+    It decides as `scipy.stats.binomtest` does.
+    """
     if not hasattr(design, "chances_of_yes"):
         raise InputError("design must be one with a single yes/no answer, such as mc.designs.Warner(p=0.7).")
     no, yes = map(int, design.as_survey(design.checked(answers, None, None))[0, 0])
     (without, carrier), levels = design.chances_of_yes(), tail_levels(alpha, alternative)
     chance = without + (carrier - without) * finite_number("prevalence", prevalence, 0, 1)
-    return _by_count(yes, yes + no, chance, levels if carrier > without else levels[::-1])
+    chances = null_laws.binomial(yes + no, chance)
+    if alternative == "two-sided":
+        return _by_count(yes, yes + no, *null_laws.likeliest(chances, alpha))
+    return _by_count(yes, yes + no, *accepted(chances, levels if carrier > without else levels[::-1]))
 
 
-def _by_count(successes: int, n: int, chance: float, levels: tuple[float, float]) -> DecisionBounds:
-    if not n:
-        raise InputError("Every observation equals the value that is tested, so there is nothing to count.")
-    low, high = accepted(null_laws.binomial(n, chance), levels)
+def _by_count(successes: int, n: int, low: int, high: int) -> DecisionBounds:
     lower, upper = map(float, bernoulli.within(successes, n, n, np.array(low), np.array(high)))
-    return decision(successes, (low, high), lower, upper, math.inf)
+    return decision(successes, not low <= successes <= high, lower, upper, math.inf)

@@ -66,28 +66,30 @@ def sampled_shares(
     n_o: Ints,
     states: Sequence[States],
 ) -> Floats:
-    """Lower and upper RP by stream, statistic, `n_o` and ε, for one sample.
+    """Lower and upper RP by stream, statistic, `n_o` and ε, for one sample or a sample for each stream.
 
     The values of `n_o` are prefixes of one sequence of orderings.
     """
     rows, streams = len(states[0]), [widen(each) for each in states]
     keeps_places = any(statistic.name != "mean" for statistic in statistics)
-    tallies = [Tally(epsilon, n_o, slack(groups, statistic).repeat(2 * rows)) for statistic in statistics]
+    tallies = [Tally(epsilon, n_o, np.resize(slack(groups, statistic), 2 * rows)) for statistic in statistics]
     for count in pieces(int(n_o.max()), rows * groups[0].m if keeps_places else 4 + rows // 4, GROUP):
         drawn = [sample_orderings(group, own, count, keeps_places) for group, own in zip(groups, streams, strict=True)]
         means, places = drawn[0]
         for other, _ in drawn[1:]:
             means += other
         for statistic, tally in zip(statistics, tallies, strict=True):
-            ends = means if statistic.name == "mean" else ranges(groups[0], statistic, places.reshape(rows * count, -1))
+            ends = means if statistic.name == "mean" else ranges(groups[0], statistic, places)
             tally.add(distances(ends).reshape(2 * rows, count))
     found = np.stack([tally.shares() for tally in tallies], axis=1)
     return found.reshape(2, rows, *found.shape[1:])
 
 
 def ranges(intervals: Intervals, statistic: Statistic, places: NDArray[np.int32]) -> Floats:
-    """The least and the greatest future value of each ordering, less the estimate."""
-    return statistic.range(intervals.edges[0], places) - _centred_estimate(intervals, statistic)
+    """The least and the greatest future value of each ordering, less the estimate. Orderings go by sample first."""
+    by_sample = zip(intervals.edges, places.reshape(len(intervals.edges), -1, intervals.m), strict=True)
+    found = np.stack([statistic.range(edges, own) for edges, own in by_sample], axis=1)
+    return (found - _centred_estimate(intervals, statistic)[:, None]).reshape(2, -1)
 
 
 def distances(ends: Floats) -> Floats:

@@ -1,14 +1,15 @@
 """The values of a test statistic at which its null hypothesis is not rejected."""
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import scipy
 
 from mcengine.errors import InputError
-from mcengine.validation import Floats, one_of
+from mcengine.validation import Floats, Ints, one_of
 
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
 
@@ -35,6 +36,14 @@ def accepted(chances: Floats, levels: tuple[float, float]) -> tuple[int, int]:
     return low, chances.size - 1 - high
 
 
+def likeliest(chances: Floats, alpha: float) -> tuple[int, int]:
+    """For a law with one peak: a value rejects if those that are no likelier have no more than `alpha` in all."""
+    ordered = np.sort(chances)
+    tails = ordered.cumsum()[np.searchsorted(ordered, chances * (1 + 1e-7), "right") - 1] / chances.sum()
+    kept = np.flatnonzero(tails > alpha * (1 + 1e-12))
+    return int(kept[0]), int(kept[-1])
+
+
 def binomial(n: int, p: float) -> Floats:
     k = np.arange(n + 1)
     logs = (
@@ -50,10 +59,7 @@ def signed_rank(n: int, levels: tuple[float, float]) -> tuple[int, int]:
     most = n * (n + 1) // 2
     if n > _EXACT_SIGNED_RANK:
         return _by_normal(most, most * (2 * n + 1) / 12, levels)
-    chances = np.append(1.0, np.zeros(most))
-    for rank in range(1, n + 1):
-        chances[rank:] = chances[rank:] + chances[:-rank]
-    return accepted(chances, levels)
+    return accepted(_subset_sums(range(1, n + 1)), levels)
 
 
 def rank_sum(first: int, second: int, levels: tuple[float, float]) -> tuple[int, int]:
@@ -75,6 +81,33 @@ def precedence(first: int, second: int, r: int) -> Floats:
     k = np.arange(first)
     logs = np.append(0, np.log((k + r) * (first - k) / ((k + 1.0) * (first + second - r - k))).cumsum())
     return np.exp(logs - logs.max())
+
+
+def sides(statistic: Floats, low: Any, high: Any) -> Ints:
+    """−1 where a test rejects in its lower tail, 1 in its upper tail, and 0 where it does not reject."""
+    return (statistic > high).astype(np.int64) - (statistic < low)
+
+
+def normal_sides(excess: Floats, variance: Floats, correction: float, levels: tuple[float, float]) -> Ints:
+    """`sides` by the normal limit, for a statistic that is `excess` above its mean. With no variance it is 0."""
+    low, high = (-NormalDist().inv_cdf(level) if level > 0 else math.inf for level in levels)
+    sd = np.sqrt(np.where(variance > 1e-9, variance, np.nan))
+    return ((excess - correction) / sd >= high).astype(np.int64) - ((-excess - correction) / sd >= low)
+
+
+def sign_flip_sides(statistic: Floats, ranks: Floats, levels: tuple[float, float]) -> Ints:
+    """`sides` of a sum of positive ranks, by all the signs that each row of `ranks` could have. They may be halves."""
+    patterns, places = np.unique(np.rint(2 * ranks).astype(np.int64), axis=0, return_inverse=True)
+    regions = np.array([accepted(_subset_sums(pattern[pattern > 0].tolist()), levels) for pattern in patterns])
+    return sides(2 * statistic, *regions[places.ravel()].T)
+
+
+def _subset_sums(values: Sequence[int]) -> Floats:
+    """How many subsets have each sum."""
+    counts = np.append(1.0, np.zeros(sum(values)))
+    for value in values:
+        counts[value:] = counts[value:] + counts[:-value]
+    return counts
 
 
 def _by_normal(most: int, variance: float, levels: tuple[float, float]) -> tuple[int, int]:

@@ -82,6 +82,7 @@ def bootstrap(
         The size of the future sample; by default that of `y`.
     support
         "paper" for the range widened by the largest gap, two known ends such as `(0, math.inf)`, or "unbounded".
+        An end that is None, as in `(0, None)`, follows the paper's rule.
     level, interval
         The confidence level and the kind of the interval for the Monte Carlo error.
     return_samples
@@ -99,13 +100,18 @@ def bootstrap(
     stops, states = np.array([whole_number("n_b", n_b, 1, MAX_DRAWS)]), seeded_states(rng)
     if return_samples and n_b * intervals.m > MAX_RETURNED_VALUES:
         raise InputError(f"return_samples keeps at most {MAX_RETURNED_VALUES:,} values. Lower n_b.")
+    uncentred = (
+        Intervals.uncentred(sample, intervals.m, bounds_of(support))
+        if callable(statistic) or return_samples
+        else intervals
+    )
     if callable(statistic):
-        estimate, rp = _any_statistic(sample, intervals, statistic, thresholds, int(n_b), states)
+        estimate, rp = _any_statistic(sample, uncentred, statistic, thresholds, int(n_b), states)
     else:
         named = Statistic.named(statistic, intervals.m)
         estimate = float(curves.estimates([intervals], named)[0])
         rp = curves.bootstrap_shares([intervals], [named], thresholds, stops, [states])[0, 0, 0]
-    samples = resample(intervals, widen(states), int(n_b), True)[1][0] + intervals.mean if return_samples else None
+    samples = resample(uncentred, widen(states), int(n_b), True)[1][0] if return_samples else None
     return BootstrapResult(estimate, rp, share_se(rp, n_b), share_interval(rp, n_b, level, interval), samples)
 
 
@@ -207,7 +213,7 @@ def _any_statistic(
     (estimate,), streams = evaluate(sample[None].copy()), widen(states)
     tally = Tally(epsilon, np.array([n_b]), np.array([8 * np.spacing(abs(estimate))]))
     for count in curves.pieces(n_b, intervals.m):
-        tally.add(np.abs(evaluate(resample(intervals, streams, count, True)[1][0] + intervals.mean) - estimate)[None])
+        tally.add(np.abs(evaluate(resample(intervals, streams, count, True)[1][0]) - estimate)[None])
     return float(estimate), tally.shares()[0, 0]
 
 

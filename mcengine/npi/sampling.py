@@ -35,14 +35,14 @@ class _Recipe(NamedTuple):
 
 
 def sample_orderings(intervals: Intervals, streams: States, count: int, keeps_places: bool) -> tuple[Floats, Any]:
-    """The next `count` orderings of one sample for each stream.
+    """The next `count` orderings for each stream, of one sample or of a sample for each.
 
     Gives the least and the greatest future mean and, if asked for, each future's interval. `streams` come
     from `lanes.widen`, and advance in place. A sequence goes on unbroken only after a multiple of GROUP.
     """
     means = np.empty((2, len(streams), count))
     places = np.empty((len(streams), count, intervals.m if keeps_places else 0), np.int32)
-    _draw(intervals.edges[0], intervals.m, _recipe(intervals.n, intervals.m), streams, means, places)
+    _draw(intervals.edges, intervals.m, _recipe(intervals.n, intervals.m), streams, means, places)
     return means, places
 
 
@@ -55,11 +55,9 @@ def _recipe(n: int, m: int) -> _Recipe:
 
 
 @kernel
-def _draw(edges: Floats, m: int, recipe: _Recipe, streams: States, means: Floats, places: Any) -> None:
-    n, share = edges.size - 2, 1 / m
+def _draw(samples: Floats, m: int, recipe: _Recipe, streams: States, means: Floats, places: Any) -> None:
+    n, share = samples.shape[1] - 2, 1 / m
     gaps_below, gaps_above = aligned_zeros(n, np.float64), aligned_zeros(n, np.float64)
-    for j in range(n):
-        gaps_below[j], gaps_above[j] = edges[j + 1] - edges[j], edges[j + 2] - edges[j + 1]
     width = -(-(n + m) // (64 * LANES)) * LANES
     words = aligned_zeros(GROUP * width, np.uint64)
     in_use = aligned_zeros(width, np.uint64)
@@ -69,6 +67,9 @@ def _draw(edges: Floats, m: int, recipe: _Recipe, streams: States, means: Floats
     ones, next_ones = aligned_zeros(n, np.int32), aligned_zeros(n, np.int32)
     zeros = aligned_zeros(places.shape[2] + 64, np.int32)
     for row in range(len(streams)):
+        edges = samples[row % len(samples)]
+        for j in range(n if row < len(samples) else 0):
+            gaps_below[j], gaps_above[j] = edges[j + 1] - edges[j], edges[j + 2] - edges[j + 1]
         wide_state, state = lanes.load_lanes(streams[row]), load_state(streams[row])
         for first in range(0, means.shape[2], GROUP):
             wide_state = _draw_bits(words, width, in_use, n, recipe, jobs, wide_state)

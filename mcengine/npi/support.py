@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,11 +10,22 @@ from numpy.typing import ArrayLike
 from mcengine.errors import InputError
 from mcengine.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, whole_number
 
-Support: TypeAlias = Literal["paper", "unbounded"] | tuple[float, float]
-Bounds: TypeAlias = tuple[float, float] | None
-"""The ends of the support, or None for the paper's rule."""
+Support: TypeAlias = Literal["paper", "unbounded"] | tuple[float | None, float | None]
 
 _LARGEST_VALUE = 1e150  # sums of squares must not overflow
+
+
+class Bounds(NamedTuple):
+    """The ends of a support. One that is None follows the paper's rule, but stops at the floor or the ceiling."""
+
+    low: float | None = None
+    high: float | None = None
+    floor: float = -math.inf
+    ceiling: float = math.inf
+
+
+PAPER = Bounds()
+UNBOUNDED = Bounds(-math.inf, math.inf)
 
 
 def finite_support(y: ArrayLike) -> tuple[float, float]:
@@ -34,19 +45,30 @@ def future_size(m: object, n: int) -> int:
 
 
 def bounds_of(support: Any, must_be_finite: bool = False) -> Bounds:
-    if isinstance(support, str) and support == "paper":
-        return None
-    try:
-        low, high = (
-            (-math.inf, math.inf) if isinstance(support, str) and support == "unbounded" else map(float, support)
+    """Two ends may also be text, such as "0," for a command line or an experiment file."""
+    if isinstance(support, str):
+        bounds = {"paper": PAPER, "unbounded": UNBOUNDED}.get(support) or _ends(support.split(","), support)
+    else:
+        bounds = _ends(support, support)
+    if must_be_finite and (bounds.low == -math.inf or bounds.high == math.inf):
+        raise InputError(
+            "Orderings need a finite support: in an endless interval the future value has no bound. "
+            'Leave an unknown end out, as in (0, None) or "0,".'
         )
+    return bounds
+
+
+def _ends(given: Any, support: Any) -> Bounds:
+    try:
+        low, high = (None if end is None or str(end).strip() in ("", "paper") else float(end) for end in given)
     except (TypeError, ValueError):
         low = high = math.nan
-    if not low < high:
-        raise InputError(f'support = {support!r} is not valid: give "paper", "unbounded", or its two ends in order.')
-    if must_be_finite and math.isinf(high - low):
-        raise InputError("Orderings need a finite support: in an endless interval the future value has no bound.")
-    return low, high
+    if not (-math.inf if low is None else low) < (math.inf if high is None else high):
+        raise InputError(
+            f'support = {support!r} is not valid: give "paper", "unbounded", or its two ends in order. '
+            'An unknown end may be left out, as in (0, None) or "0,".'
+        )
+    return Bounds(low, high)
 
 
 @dataclass(frozen=True)
@@ -61,10 +83,10 @@ class Intervals:
     m: int
 
     @classmethod
-    def of(cls, samples: Floats, m: int, bounds: Bounds = None) -> Self:
+    def of(cls, samples: Floats, m: int, bounds: Bounds = PAPER) -> Self:
         edges = edges_of(samples, bounds)
-        low = edges[:, 0] if bounds is None or bounds[0] > -math.inf else edges[:, 1]
-        high = edges[:, -1] if bounds is None or bounds[1] < math.inf else edges[:, -2]
+        low = edges[:, 1] if bounds.low == -math.inf else edges[:, 0]
+        high = edges[:, -2] if bounds.high == math.inf else edges[:, -1]
         magnitude = np.maximum(-low, high)
         if not (magnitude < _LARGEST_VALUE).all():
             raise InputError(f"A sample has values that are not finite or pass {_LARGEST_VALUE}. Rescale it.")
@@ -73,22 +95,31 @@ class Intervals:
         edges -= mean[:, None]
         return cls(mean, edges, slack, m)
 
+    @classmethod
+    def uncentred(cls, sample: Floats, m: int, bounds: Bounds) -> Self:
+        """For resamples that others will read: a tied future is then exactly the value that it is tied with."""
+        slack = cls.of(sample[None], m, bounds).slack
+        return cls(np.zeros(1), edges_of(sample[None], bounds), slack, m)
+
+    def row(self, number: int) -> "Intervals":
+        rows = slice(number, number + 1)
+        return Intervals(self.mean[rows], self.edges[rows], self.slack[rows], self.m)
+
     @property
     def n(self) -> int:
         return self.edges.shape[1] - 2
 
 
-def edges_of(samples: Floats, bounds: Bounds = None) -> Floats:
+def edges_of(samples: Floats, bounds: Bounds = PAPER) -> Floats:
     edges = np.empty((samples.shape[0], samples.shape[1] + 2))
     inner = edges[:, 1:-1]
     inner[:] = samples
     inner.sort(axis=1)
-    if bounds is None:
-        widest = (inner[:, 1:] - inner[:, :-1]).max(axis=1)
-        edges[:, 0], edges[:, -1] = inner[:, 0] - widest, inner[:, -1] + widest
-        return edges
-    edges[:, 0], edges[:, -1] = bounds
-    for extreme in (inner[:, 0].min(), inner[:, -1].max()):
-        if not bounds[0] <= extreme <= bounds[1]:
-            raise InputError(f"The value {extreme:g} lies outside support = {bounds}. Widen the support.")
+    least, most = inner[:, 0], inner[:, -1]
+    widest = (inner[:, 1:] - inner[:, :-1]).max(axis=1)
+    edges[:, 0] = np.minimum(np.maximum(least - widest, bounds.floor), least) if bounds.low is None else bounds.low
+    edges[:, -1] = np.maximum(np.minimum(most + widest, bounds.ceiling), most) if bounds.high is None else bounds.high
+    outside = np.concatenate([least[least < edges[:, 0]], most[most > edges[:, -1]]])
+    if outside.size:
+        raise InputError(f"The value {outside[0]:g} lies outside support = {bounds[:2]}. Widen the support.")
     return edges

@@ -18,7 +18,7 @@ _VARIABLES = ("estimate", "se", "ci_lower", "ci_upper")
 
 
 class Estimation(SurveyStudy):
-    version = "1"
+    version = "2"
     shared = MappingProxyType({"estimator": "moment"})
     attributes = ATTRIBUTES | {
         "se": {"long_name": "standard error", "role": "se"},

@@ -1,5 +1,7 @@
 """NPI for a design's estimate: by its scores in general, and exactly for a single yes/no answer."""
 
+import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,9 +13,9 @@ from mcengine.designs import QuantitativeDesign, YesNoDesign
 from mcengine.errors import InputError
 from mcengine.npi import bernoulli, curves
 from mcengine.npi.enumeration import enumerated_shares, is_enumerable
-from mcengine.npi.exact import exact_shares
+from mcengine.npi.exact import TOLERANCE, exact_shares
 from mcengine.npi.statistics import Statistic
-from mcengine.npi.support import Bounds, Intervals
+from mcengine.npi.support import PAPER, Bounds, Intervals
 from mcengine.npi.tally import Thresholds
 from mcengine.streams import States
 from mcengine.validation import Floats, Ints
@@ -27,17 +29,24 @@ class Predictor(ABC):
     m: int
     statistics: list[Statistic]
     epsilon: Thresholds
-    bounds: Bounds
+    bounds: list[Bounds]
+    """For each of the design's samples."""
 
     @staticmethod
-    def of(design: Any, m: int, statistics: list[Statistic], epsilon: Thresholds, bounds: Bounds) -> "Predictor":
-        """Only a quantity has statistics besides the mean, so for a trait the others are dropped."""
+    def of(
+        design: Any, population: Any, m: int, statistics: list[Statistic], epsilon: Thresholds, support: Bounds
+    ) -> "Predictor":
+        """Only a quantity has statistics besides the mean, so for a trait the others are dropped.
+
+        Where `support` leaves an end open, futures stop at the scores that the design and the population can give.
+        """
+        bounds = [_within(support, *limits) for limits in design.score_limits(population)]
         if isinstance(design, QuantitativeDesign):
             return _ByScores(design, m, statistics, epsilon, bounds)
-        if bounds is not None:
-            raise InputError("support is for quantities. Leave it out for a trait.")
+        if support != PAPER:
+            raise InputError("support is for quantities. Leave it out for a trait, whose design limits the answers.")
         kind = _ByCounts if isinstance(design, YesNoDesign) else _ByScores
-        return kind(design, m, [s for s in statistics if s.name == "mean"], epsilon, None)
+        return kind(design, m, [s for s in statistics if s.name == "mean"], epsilon, bounds)
 
     @abstractmethod
     def bootstrap(self, surveys: Any, n_b: Ints, states: Sequence[States]) -> tuple[Floats, Floats]:
@@ -45,11 +54,16 @@ class Predictor(ABC):
 
     @abstractmethod
     def sampled(self, samples: list[Floats], n_o: Ints, states: Sequence[States]) -> Floats:
-        """Lower and upper RP of one survey's score samples, for each stream."""
+        """Lower and upper RP for each stream. The score samples have one row, or a row for each stream."""
 
     @abstractmethod
-    def exact(self, samples: list[Floats]) -> Floats:
-        """Lower and upper RP over all orderings, and their error. NaN where that is out of reach."""
+    def exact(self, samples: list[Floats], tolerance: float = TOLERANCE) -> Floats:
+        """Lower and upper RP over all orderings, and their error, for each row. NaN where that is out of reach."""
+
+
+def _within(support: Bounds, floor: float, ceiling: float) -> Bounds:
+    """Answers with two limits have a known support. One limit only stops the paper's rule."""
+    return Bounds(floor, ceiling) if math.isfinite(ceiling - floor) else support._replace(floor=floor, ceiling=ceiling)
 
 
 class _ByScores(Predictor):
@@ -61,19 +75,20 @@ class _ByScores(Predictor):
     def sampled(self, samples: list[Floats], n_o: Ints, states: Sequence[States]) -> Floats:
         return curves.sampled_shares(self._groups(samples), self.statistics, self.epsilon, n_o, states)
 
-    def exact(self, samples: list[Floats]) -> Floats:
-        groups = self._groups(samples)
-        found = np.full((3, len(self.statistics), self.epsilon.rungs.size), np.nan)
-        for place, statistic in enumerate(self.statistics):
+    def exact(self, samples: list[Floats], tolerance: float = TOLERANCE) -> Floats:
+        every = self._groups(samples)
+        found = np.full((3, len(samples[0]), len(self.statistics), self.epsilon.rungs.size), np.nan)
+        for row, (place, statistic) in itertools.product(range(len(samples[0])), enumerate(self.statistics)):
+            groups = [group.row(row) for group in every]
             if statistic.name == "mean":
-                found[:, place] = exact_shares(groups, self.epsilon.values)[:3]
+                found[:, row, place] = exact_shares(groups, self.epsilon.values, tolerance)[:3]
             elif is_enumerable(groups[0].n, self.m, statistic):
-                found[:2, place], found[2, place] = enumerated_shares(groups[0], statistic, self.epsilon), 0
+                found[:2, row, place], found[2, row, place] = enumerated_shares(groups[0], statistic, self.epsilon), 0
         return found
 
     def _groups(self, samples: list[Floats]) -> list[Intervals]:
-        pairs = zip(samples, self.design.sample_sizes(self.m), strict=True)
-        return [Intervals.of(np.atleast_2d(sample), m, self.bounds) for sample, m in pairs]
+        parts = zip(samples, self.design.sample_sizes(self.m), self.bounds, strict=True)
+        return [Intervals.of(sample, m, bounds) for sample, m, bounds in parts]
 
 
 class _ByCounts(Predictor):
@@ -86,14 +101,15 @@ class _ByCounts(Predictor):
         return self.design.moment(surveys)[0][:, None], found[places, None, None].repeat(n_b.size, axis=2)
 
     def sampled(self, samples: list[Floats], n_o: Ints, states: Sequence[States]) -> Floats:
-        return np.broadcast_to(
-            self.exact(samples)[:2, None, :, None], (2, len(states[0]), 1, n_o.size, self.epsilon.rungs.size)
-        )
+        shape = (2, len(states[0]), 1, n_o.size, self.epsilon.rungs.size)
+        return np.broadcast_to(self.exact(samples)[:2, :, :, None], shape)
 
-    def exact(self, samples: list[Floats]) -> Floats:
-        yes, n = int((samples[0] == self.design.score_table(2)[0, 1]).sum()), samples[0].size
-        lower, upper = bernoulli.within(yes, n, self.m, *self._window(yes, n))
-        return np.array([lower, upper, 0 * lower])[:, None]
+    def exact(self, samples: list[Floats], tolerance: float = TOLERANCE) -> Floats:
+        (scores,), n = samples, samples[0].shape[1]
+        counts, places = np.unique((scores == self.design.score_table(2)[0, 1]).sum(axis=1), return_inverse=True)
+        found = np.array([bernoulli.within(yes, n, self.m, *self._window(yes, n)) for yes in counts.tolist()])
+        lower, upper = found[places].swapaxes(0, 1)
+        return np.array([lower, upper, 0 * lower])[:, :, None]
 
     def _window(self, yes: int, n: int) -> tuple[Ints, Ints]:
         without, carrier = self.design.chances_of_yes()

@@ -1,31 +1,33 @@
-"""The ε-reproducibility of a design's estimate: by the bootstrap on simulated surveys, and by orderings
-on the representative sample."""
+"""The ε-reproducibility of a design's estimate: by the bootstrap and by orderings, on simulated surveys."""
 
 import functools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from mcengine.designs import QuantitativeDesign, YesNoDesign
-from mcengine.designs.design import REPRESENTATIVES
 from mcengine.errors import InputError
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import bounds_of, future_size
 from mcengine.npi.tally import MAX_DRAWS, Thresholds
 from mcengine.streams import States, Streams
 from mcengine.studies.prediction import Predictor
-from mcengine.studies.survey import ATTRIBUTES, Survey, SurveyStudy
+from mcengine.studies.survey import ATTRIBUTES, Survey, SurveyStudy, slices
 from mcengine.sweep.spec.values import Value
 from mcengine.sweep.study import REQUIRED, Cell, Outputs, Parameters, Rows, Shared
-from mcengine.validation import MAX_SAMPLE_SIZE, Floats, Ints, one_of, whole_number
+from mcengine.validation import MAX_SAMPLE_SIZE, Ints, one_of, whole_number
+
+REPRESENTATIVES = ("sample", "exact", "normal")
+
+_OWN_TOLERANCE = 1e-3  # surveys differ by far more, and a tenth of it takes skewed ones a hundred times as long
 
 
 class Reproducibility(SurveyStudy):
-    version = "1"
+    version = "2"
     shared = MappingProxyType({"epsilon": REQUIRED, "statistic": "mean", "n_b": None, "n_o": None})
     attributes = ATTRIBUTES | {
         "epsilon": {"symbol": "ε", "long_name": "distance from the original estimate"},
@@ -36,23 +38,27 @@ class Reproducibility(SurveyStudy):
     }
 
     def parameters(self, given: Parameters) -> Mapping[str, Any]:
-        taken = {**super().parameters(given), "m": given.get("n")}
-        design = self.design(given)
-        taken |= {} if issubclass(design, YesNoDesign) else {"representative": "exact"}
-        return taken | ({"support": "paper"} if issubclass(design, QuantitativeDesign) else {})
+        taken = {**super().parameters(given), "m": given.get("n"), "representative": "sample"}
+        return taken | ({"support": "paper"} if issubclass(self.design(given), QuantitativeDesign) else {})
 
     def cell(self, parameters: Parameters, shared: Shared) -> Cell:
         survey, n = self.survey(parameters), whole_number("n", parameters["n"], 2, MAX_SAMPLE_SIZE)
         m = future_size(parameters.get("m"), n)
-        representative = one_of("representative", parameters.get("representative", "exact"), REPRESENTATIVES)
+        representative = one_of("representative", parameters.get("representative", "sample"), REPRESENTATIVES)
         for size in (n, m):
             survey.design.group_sizes(size)
         effort = _Effort.of(shared["epsilon"], shared.get("n_b", ()), shared.get("n_o", ()))
         statistics = [Statistic.named(name, m) for name in shared["statistic"]]
         bounds = bounds_of(parameters.get("support", "paper"), must_be_finite="n_o" in shared)
-        predictor = Predictor.of(survey.design, m, statistics, effort.epsilon, bounds)
+        predictor = Predictor.of(survey.design, survey.population, m, statistics, effort.epsilon, bounds)
         applies = np.array([statistic in predictor.statistics for statistic in statistics])
-        return _ReproducibilityCell(survey, n, representative, predictor, applies, effort)
+        if isinstance(survey.design, YesNoDesign) and representative == "normal":  # its bounds rest on a count
+            representative = "exact"
+        # A normal's quantiles are not possible answers, so what limits those does not bind them.
+        bounder = (
+            replace(predictor, bounds=[bounds] * len(predictor.bounds)) if representative == "normal" else predictor
+        )
+        return _ReproducibilityCell(survey, n, representative, predictor, bounder, applies, effort)
 
 
 @dataclass(frozen=True)
@@ -87,58 +93,69 @@ class _ReproducibilityCell(Cell):
     n: int
     representative: str
     predictor: Predictor
+    bounder: Predictor
+    """The one for the orderings."""
     applies: Any
     """Which of the statistics the design has. The others are NaN."""
     effort: _Effort
 
     def __post_init__(self) -> None:
         draws = 50 + int(self.effort.n_b.max(initial=0)) + int(self.effort.n_o.max(initial=0))
-        self.seconds = 1e-9 * (self.n + self.predictor.m) * draws * self.applies.size
+        if self.representative != "sample" or self.effort.is_sampled.all():
+            self.seconds = 1e-9 * (self.n + self.predictor.m) * draws * self.applies.size
 
     def prepare(self) -> Outputs:
-        survey, is_sampled = self.survey, self.effort.is_sampled
-        if is_sampled.size:
-            self._samples = survey.design.representative_samples(survey.population, self.n, self.representative)
-        if is_sampled.all():
-            return survey.description
-        self._exact = np.full((3, self.applies.size, self.effort.epsilon.rungs.size), np.nan)
-        if self.applies.any():
-            self._exact[:, self.applies] = self.predictor.exact(self._samples)
-        return survey.description | {"rp_error": (("statistic", "epsilon"), self._exact[2])}
+        design, population = self.survey.design, self.survey.population
+        if self.representative != "sample" and self.effort.is_sampled.size and self.applies.any():
+            self._samples = [
+                row[None] for row in design.representative_samples(population, self.n, self.representative)
+            ]
+            if not self.effort.is_sampled.all():
+                self._exact = self.bounder.exact(self._samples)
+        truths = np.full(self.applies.size, np.nan)
+        truths[self.applies] = [_truth(self.survey, statistic) for statistic in self.predictor.statistics]
+        return self.survey.description | {"truth": (("statistic",), truths)}
 
     def run(self, streams: Streams) -> Rows:
+        effort, shape = self.effort, (len(streams), self.applies.size)
+        estimate, rp = np.full(shape, np.nan), np.full((*shape, effort.n_b.size, effort.epsilon.rungs.size), np.nan)
+        bounds = np.full((2, *shape, effort.is_sampled.size, effort.epsilon.rungs.size), np.nan)
+        error = np.full((*shape, effort.epsilon.rungs.size), np.nan)
+        resampling, ordering = self._states(streams, "bootstrap"), self._states(streams, "orderings")
+        is_own = self.representative == "sample"
+        for rows, surveys in self._surveys(streams):
+            if effort.n_b.size:
+                found = self.predictor.bootstrap(surveys, effort.n_b, [each[rows] for each in resampling])
+                estimate[rows, self.applies], rp[rows, self.applies] = found
+            if not effort.is_sampled.size:
+                continue
+            samples = self.survey.design.score_samples(surveys) if is_own else self._samples
+            if effort.n_o.size:
+                statistics, draws = np.ix_(self.applies, effort.is_sampled)
+                bounds[:, rows, statistics, draws] = self.bounder.sampled(
+                    samples, effort.n_o, [each[rows] for each in ordering]
+                )
+            if not effort.is_sampled.all():
+                exact = self.bounder.exact(samples, _OWN_TOLERANCE) if is_own else self._exact
+                statistics, draws = np.ix_(self.applies, ~effort.is_sampled)
+                bounds[:, rows, statistics, draws], error[rows, self.applies] = exact[:2, :, :, None], exact[2]
         outputs: Outputs = {}
-        if self.effort.n_b.size:
-            estimate, rp = self._bootstrap(streams)
+        if effort.n_b.size:
             outputs |= {"estimate": (("statistic",), estimate), "rp": (("statistic", "n_b", "epsilon"), rp)}
-        if self.effort.is_sampled.size:
-            dims, (lower, upper) = ("statistic", "n_o", "epsilon"), self._bounds(streams)
-            outputs |= {"rp_lower": (dims, lower), "rp_upper": (dims, upper)}
+        if effort.is_sampled.size:
+            dims = ("statistic", "n_o", "epsilon")
+            outputs |= {"rp_lower": (dims, bounds[0]), "rp_upper": (dims, bounds[1])}
+        if not effort.is_sampled.all():
+            outputs |= {"rp_error": (("statistic", "epsilon"), error)}
         return Rows(outputs)
 
-    def _bootstrap(self, streams: Streams) -> tuple[Floats, Floats]:
-        n_b, states = self.effort.n_b, self._states(streams, "bootstrap")
-        estimate = np.full((len(streams), self.applies.size), np.nan)
-        rp = np.full((*estimate.shape, n_b.size, self.effort.epsilon.rungs.size), np.nan)
-        for rows, surveys in self.survey.simulated(self.n, streams, self._values_each()) if self.applies.any() else ():
-            found = self.predictor.bootstrap(surveys, n_b, [each[rows] for each in states])
-            estimate[rows, self.applies], rp[rows, self.applies] = found
-        return estimate, rp
-
-    def _bounds(self, streams: Streams) -> Floats:
-        effort, states = self.effort, self._states(streams, "orderings")
-        bounds = np.full(
-            (2, len(streams), self.applies.size, effort.is_sampled.size, effort.epsilon.rungs.size), np.nan
-        )
-        places, step = np.ix_(self.applies, effort.is_sampled), max(1, 2**16 // self._values_each())
-        for first in range(0, len(streams) * bool(effort.n_o.size and self.applies.any()), step):
-            rows = slice(first, first + step)
-            bounds[:, rows, places[0], places[1]] = self.predictor.sampled(
-                self._samples, effort.n_o, [each[rows] for each in states]
-            )
-        if not effort.is_sampled.all():
-            bounds[:, :, :, ~effort.is_sampled] = self._exact[:2, None, :, None]
-        return bounds
+    def _surveys(self, streams: Streams) -> Iterable[tuple[slice, Any]]:
+        """Rows and their surveys, which are not simulated if nothing reads them."""
+        if not self.applies.any():
+            return ()
+        if self.effort.n_b.size or self.representative == "sample":
+            return self.survey.simulated(self.n, streams, self._values_each())
+        return ((rows, None) for rows in slices(len(streams), self._values_each()))
 
     def _values_each(self) -> int:
         """Statistics besides the mean hold many draws' values at once, so fewer replications go together."""
@@ -147,3 +164,16 @@ class _ReproducibilityCell(Cell):
 
     def _states(self, streams: Streams, purpose: str) -> list[States]:
         return [streams.states(f"{purpose} {number}") for number in range(len(self.survey.design.sample_sizes(self.n)))]
+
+
+def _truth(survey: Survey, statistic: Statistic) -> float:
+    """What a statistic of the scores tends to. The least and the greatest score tend to nothing."""
+    if statistic.name == "mean":
+        return survey.population.truth
+    if not statistic.quantiles:
+        variance = survey.design.variance(survey.population)
+        return variance if statistic.name == "var" else math.sqrt(variance)
+    shares, weights = np.transpose(statistic.quantiles)
+    if shares[0] in (0, 1):
+        return math.nan
+    return float(weights @ survey.design.score_quantiles(survey.population, shares))

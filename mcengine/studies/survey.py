@@ -9,6 +9,7 @@ import numpy as np
 
 from mcengine.designs import Design, Draws, Trait, design_named, solve
 from mcengine.designs.design import defaults_of, is_unset
+from mcengine.designs.disclosure import OutOfReach
 from mcengine.errors import InputError, missing
 from mcengine.streams import Streams
 from mcengine.sweep.spec.values import Value, kind_of
@@ -19,7 +20,7 @@ ATTRIBUTES = {
     "estimate": {"symbol": "θ̂", "long_name": "estimate", "role": "estimate"},
     "variance": {"symbol": "n·Var", "long_name": "n times the moment estimator's variance", "role": "variance"},
     "privacy": {"symbol": "Δ", "long_name": "degree of privacy", "role": "privacy"},
-    "exposure": {"long_name": "P(trait | answer) of the most exposed carriers", "role": "exposure"},
+    "exposure": {"long_name": "what the answer gives away about the most exposed tenth", "role": "exposure"},
     "protection": {"long_name": "protection, from 0 for a direct question to 1", "role": "protection"},
     "prevalence": {"symbol": "π"},
 }
@@ -35,19 +36,25 @@ class Survey:
 
     @functools.cached_property
     def description(self) -> Outputs:
-        privacy = _privacy_measure(self.population)
         values = {"truth": self.population.truth}
-        values |= {name: getattr(self.design, name)(self.population) for name in ("variance", privacy, "protection")}
+        for name in dict.fromkeys(("variance", _privacy_measure(self.population), "exposure", "protection")):
+            try:
+                values[name] = getattr(self.design, name)(self.population)
+            except OutOfReach:
+                values[name] = np.nan
         values |= {f"solved_{self.solved}": getattr(self.design, self.solved)} if self.solved else {}
         return {name: ((), np.array(value, float)) for name, value in values.items()}
 
     def simulated(self, n: int, streams: Streams, values_each: int = 0) -> Iterator[tuple[slice, Any]]:
         """Surveys, as many at a time as fit into the processor's cache, and their rows."""
         states = streams.states("data")
-        step = max(1, _VALUES_AT_ONCE // (values_each or self.design.values_in_survey(n)))
-        for first in range(0, len(states), step):
-            rows = slice(first, first + step)
+        for rows in slices(len(states), values_each or self.design.values_in_survey(n)):
             yield rows, self.design.surveys(self.population, n, Draws(states[rows]))
+
+
+def slices(rows: int, values_each: int) -> Iterator[slice]:
+    step = max(1, _VALUES_AT_ONCE // values_each)
+    return (slice(first, first + step) for first in range(0, rows, step))
 
 
 class SurveyStudy(Study):
@@ -88,6 +95,8 @@ def _survey(kind: type[Design], /, **given: Value) -> Survey:
     """Cells that differ only in size share one survey, and so solve for a target once."""
     population = kind.population(**{k: given.pop(k) for k in kind.population.model_fields if k in given})
     targets = {name: given.pop(name) for name in _TARGETS if name in given}
+    if "control" in kind.model_fields:  # a sweep names the family that it simulates, even if that is the default
+        given.setdefault("control", defaults_of(kind)["control"])
     if len(targets) > 1:
         raise InputError("Give target_privacy or target_protection, not both.")
     for name, target in targets.items():

@@ -1,21 +1,21 @@
 """Everything that is reported of one sample."""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from mcengine.designs import YesNoDesign
-from mcengine.designs.traits import TraitDesign
+from mcengine.designs import QuantitativeDesign, YesNoDesign
 from mcengine.errors import InputError
 from mcengine.npi.statistics import Statistic
+from mcengine.npi.support import Bounds
 from mcengine.npi.tally import Thresholds
 from mcengine.proportions import share_se
 from mcengine.streams import seeded_states
 from mcengine.studies.prediction import Predictor
 from mcengine.surveys.diagnostics import diagnostics
+from mcengine.surveys.estimates import estimates
 from mcengine.surveys.privacy import privacy
 from mcengine.surveys.sample import Sample
 
@@ -30,44 +30,41 @@ class Analysis:
     z: float
     epsilon: Thresholds | None
     formula: "Formula | None"
+    support: Bounds
+    """Of the answers."""
 
     def of(self, sample: Sample, covariates: pd.DataFrame, is_subgroup: bool = False) -> dict[str, Any]:
-        estimates, notes = {}, []
-        for name, fit in sample.fits(self.z).items():
-            if math.isnan(fit.estimate[0]):
-                notes.append(f"The estimator '{name}' did not converge.")
-            else:
-                estimates[name] = dict(
-                    zip(("estimate", "se", "ci_lower", "ci_upper"), np.ravel(fit).tolist(), strict=True)
-                )
-        found: dict[str, Any] = {"estimates": estimates}
-        moment = estimates["moment"]["estimate"]
-        if isinstance(sample.design, TraitDesign) and not -1e-12 <= moment <= 1 + 1e-12:
-            notes.append("The moment estimate is outside 0 to 1: chance, a wrong parameter or group, or false answers.")
-        try:
-            found["privacy"] = privacy(sample, moment)
-        except InputError as error:
-            notes.append(f"Privacy is left out: {str(error).rstrip('.')}.")
+        figures, tests, notes = estimates(sample, self.z)
+        found: dict[str, Any] = {"estimates": figures}
+        disclosed, omissions = privacy(sample, figures["moment"]["estimate"])
+        found |= {"privacy": disclosed} if disclosed else {}
+        notes += omissions
         if self.epsilon is not None:
-            found["reproducibility"] = _reproducibility(sample, self.epsilon)
+            found["reproducibility"] = _reproducibility(sample, self.epsilon, self.support)
         if self.formula is not None:
             try:
-                found["regressions"], failures = self.formula.regress(sample, covariates, self.z)
-                notes += failures
+                regressions = self.formula.regress(sample, covariates, self.z)
             except InputError as error:
                 if not is_subgroup:
                     raise
                 notes.append(f"There is no regression. {error}")
-        return found | {"diagnostics": diagnostics(sample), "notes": notes}
+            else:
+                found["regressions"] = regressions.figures
+                tests |= {f"{name} regression": test for name, test in regressions.fit_tests.items()}
+                notes += regressions.notes
+        return found | {"diagnostics": ({"fit_tests": tests} if tests else {}) | diagnostics(sample), "notes": notes}
 
 
-def _reproducibility(sample: Sample, epsilon: Thresholds) -> dict[str, dict[str, float]]:
+def _reproducibility(sample: Sample, epsilon: Thresholds, support: Bounds) -> dict[str, dict[str, float]]:
     """Of the moment estimate, in a second survey with groups of the same sizes."""
     design, n, draws = sample.design, sample.responses.answers.size, np.array([_DRAWS])
     if design.group_codes:
         design = design.model_copy(update={"allocation": np.mean(sample.responses.group == design.group_codes[0])})
-    predictor = Predictor.of(design, n, [Statistic.named("mean", n)], epsilon, None)
-    samples = [scores[0] for scores in design.score_samples(sample.survey)]
+    if isinstance(design, QuantitativeDesign):
+        ends = [None if end is None else float(design.scores(np.array(end))) for end in (support.low, support.high)]
+        support = Bounds(*(ends if np.diff(design.scores(np.arange(2.0))) > 0 else ends[::-1]))  # type: ignore[arg-type]
+    predictor = Predictor.of(design, None, n, [Statistic.named("mean", n)], epsilon, support)
+    samples = design.score_samples(sample.survey)
     first, second = seeded_states(0, 2 * len(samples)).reshape(2, len(samples), 1, -1)
     rp = predictor.bootstrap(sample.survey, draws, list(first))[1].ravel()
     figures = np.array([rp, *predictor.sampled(samples, draws, list(second)).reshape(2, -1)])

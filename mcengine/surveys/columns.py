@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from mcengine.designs import Design
 from mcengine.errors import InputError, suggest
 from mcengine.surveys.files import Table
-from mcengine.validation import Floats
+from mcengine.validation import Floats, is_real
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", ".")
 _WORDS = {"yes": "1", "y": "1", "true": "1", "no": "0", "n": "0", "false": "0"}
@@ -41,7 +42,7 @@ class Columns:
         if pd.api.types.is_numeric_dtype(column):
             values = column.to_numpy(float, na_value=np.nan)
         else:
-            values = self._parsed(name, *self._distinct(name))
+            values = self._parsed(name)
         self.refuse(name, np.abs(values) > 1e100, "That is too large to be an answer.")
         return values
 
@@ -89,10 +90,15 @@ class Columns:
 
     def _distinct(self, name: str) -> tuple[Any, pd.Series]:
         codes, cells = pd.factorize(self.table.frame[name], use_na_sentinel=False)
-        text = pd.Series(cells.to_numpy(object), dtype="string[pyarrow]").str.strip().str.lower().str.replace("−", "-")
-        return codes, text.mask(text.isin(_MISSING))
+        return codes, _plain_text(cells)
 
-    def _parsed(self, name: str, codes: Any, text: pd.Series) -> Floats:
+    def _parsed(self, name: str) -> Floats:
+        """Only text is parsed. A cell that is a number already keeps its value."""
+        codes, cells = pd.factorize(self.table.frame[name], use_na_sentinel=False)
+        typed = np.full(cells.size, np.nan)
+        if pd.api.types.infer_dtype(cells.to_numpy(object)) != "string":
+            typed[:] = [cell if is_real(cell) or isinstance(cell, Decimal) else np.nan for cell in cells]
+        text = _plain_text(cells).mask(~np.isnan(typed))
         for word in text[text.isin(_WORDS)].unique():
             text = text.mask(text.isin([word]), _WORDS[word])
         may_be_either = self.table.may_have_decimal_commas or text.str.contains(",", regex=False).any()
@@ -111,7 +117,12 @@ class Columns:
         for other in others:
             advice = "Its mark may be a decimal one or separate thousands: give --decimal . or --decimal , to say."
             self.refuse(name, (values != other) & ~np.isnan(values), advice)
-        return values
+        return np.where(np.isnan(values), typed[codes], values)
+
+
+def _plain_text(cells: Any) -> pd.Series:
+    text = pd.Series(cells.to_numpy(object), dtype="string[pyarrow]").str.strip().str.lower().str.replace("−", "-")
+    return text.mask(text.isin(_MISSING))
 
 
 def _group_key(text: str) -> str:

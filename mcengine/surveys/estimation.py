@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from mcengine.designs import QuantitativeDesign
 from mcengine.designs.design import BadAnswer, Design
 from mcengine.errors import InputError
+from mcengine.npi.support import PAPER, Bounds, Support, bounds_of
 from mcengine.npi.tally import Thresholds
 from mcengine.proportions import normal_quantile
 from mcengine.surveys.analysis import Analysis
@@ -33,6 +35,7 @@ def estimate(
     by: str | None = None,
     formula: str | None = None,
     epsilon: ArrayLike | None = None,
+    support: Support = "paper",
     level: float = 0.95,
     encoding: str = "utf-8",
     decimal: str | None = None,
@@ -50,6 +53,8 @@ def estimate(
         Covariates, such as ``"age + I(age^2) + region"``.
     epsilon
         Distances at which to give the moment estimate's NPI reproducibility.
+    support
+        For that, the least and the greatest possible answer about a quantity, such as ``(0, None)``.
     encoding, decimal, sheet
         How to read a file, where it leaves that open.
     """
@@ -60,10 +65,14 @@ def estimate(
         raise InputError(f"decimal = {decimal!r} is not valid: give '.' or ','.")
     if weights is not None and epsilon is not None:
         raise InputError("NPI needs exchangeable answers, so epsilon cannot be used with weights.")
+    bounds = bounds_of(support, must_be_finite=True)
+    if bounds != PAPER and not isinstance(design, QuantitativeDesign):
+        raise InputError("support is for quantities. Leave it out for a trait, whose design limits the answers.")
     analysis = Analysis(
         normal_quantile(level),
         None if epsilon is None else Thresholds.of(np.ravel(epsilon)),
         _parsed(formula, response),
+        bounds,
     )
     terms = analysis.formula.columns if analysis.formula else []
     roles = {"answers": response, "group": group, "direct": direct, "weights": weights}
@@ -75,7 +84,7 @@ def estimate(
     labels = None if by is None else columns.labels(by)
     if labels is not None and len(labels.categories) > MAX_SUBGROUPS:
         raise InputError(f"'{by}' has {len(labels.categories):,} values. The limit is {MAX_SUBGROUPS:,} subgroups.")
-    sample, is_used = _sample(columns, design, named, treated)
+    sample, is_used = _sample(columns, design, named, treated, bounds)
     covariates = pd.DataFrame({name: columns.covariate(name) for name in terms}, columns.table.frame.index)[is_used]
     counts = _counts(int(is_used.sum()), is_used.size)
     found = Findings(design=design.name, level=level, **counts, **analysis.of(sample, covariates))
@@ -107,13 +116,19 @@ def _parsed(formula: str | None, response: str) -> Any:
     return Formula(formula, response)
 
 
-def _sample(columns: Columns, design: Design, named: dict[str, str], treated: object) -> tuple[Sample, Any]:
+def _sample(
+    columns: Columns, design: Design, named: dict[str, str], treated: object, support: Bounds
+) -> tuple[Sample, Any]:
     """The complete rows, checked, and which rows those are."""
     values = {
         role: columns.groups(name, design, treated) if role == "group" else columns.numbers(name)
         for role, name in named.items()
     }
     is_used = ~np.isnan(list(values.values())).any(axis=0)
+    if support.low is not None:
+        columns.refuse(named["answers"], values["answers"] < support.low, f"The support starts at {support.low:g}.")
+    if support.high is not None:
+        columns.refuse(named["answers"], values["answers"] > support.high, f"The support ends at {support.high:g}.")
     if "weights" in values:
         columns.refuse(named["weights"], values["weights"] < 0, "A weight cannot be negative.")
         is_used &= values["weights"] > 0

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from mcengine.errors import InputError, suggest
+from mcengine.validation import is_real
 
 _HEADER_WITHIN = 50
 _DELIMITERS = ";\t,|"  # a single column splits at none of them, and the first keeps its decimal commas
@@ -59,8 +60,8 @@ def _through_pandas(reader: Any, path: Path, **options: Any) -> Any:
 
 
 def _workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.DataFrame:
-    book = _through_pandas(pd.read_excel, path, sheet_name=None, header=None, dtype=str, na_filter=False)
-    sheets = {name: frame.fillna("").to_numpy().tolist() for name, frame in book.items()}
+    book = _through_pandas(pd.read_excel, path, sheet_name=None, header=None, dtype=object, na_filter=False)
+    sheets = {name: [list(map(_as_text, row)) for row in frame.to_numpy().tolist()] for name, frame in book.items()}
     if sheet is None:
         matches = {name: _header(rows, wanted)[0] for name, rows in sheets.items()}
         if len(whole := [name for name in sheets if matches[name] == len(wanted)]) > 1:
@@ -68,7 +69,22 @@ def _workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.DataFr
         sheet = max(matches, key=matches.__getitem__)
     if sheet not in sheets:
         raise InputError(f"There is no sheet '{sheet}'. {suggest(sheet, sheets)}")
-    return _below_header(iter(sheets[sheet]), _header(sheets[sheet], wanted)[2], wanted)
+    frame = _below_header(iter(sheets[sheet]), _header(sheets[sheet], wanted)[2], wanted)
+    return frame.map(lambda cell: cell.number if isinstance(cell, _NumberCell) else cell)
+
+
+class _NumberCell(str):
+    """Text while the layout is found, and then its number again, so that no decimal mark is read into it."""
+
+    number: float
+
+
+def _as_text(cell: Any) -> str:
+    if pd.isna(cell) or not is_real(cell):
+        return "" if pd.isna(cell) else str(cell)
+    text = _NumberCell(cell)
+    text.number = cell
+    return text
 
 
 def _delimited(lines: Iterator[str], wanted: Sequence[str]) -> Table:

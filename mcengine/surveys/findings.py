@@ -14,7 +14,10 @@ class Findings(dict[str, Any]):
 
 
 def _lines(section: Mapping[str, Any], indent: str) -> Iterator[str]:
-    if all(isinstance(row, dict) and all(isinstance(v, int | float) for v in row.values()) for row in section.values()):
+    if all(
+        isinstance(row, dict) and all(isinstance(v, int | float | str) for v in row.values())
+        for row in section.values()
+    ):
         table = pd.DataFrame.from_dict(dict(section), orient="index").to_string(float_format=_number, na_rep="–")
         yield from (indent + line for line in table.splitlines())
         return

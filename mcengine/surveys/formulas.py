@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
 
+from mcengine.designs.intervals import student
 from mcengine.errors import InputError
-from mcengine.surveys.regression import first_redundant, regressions_for
+from mcengine.surveys.estimates import FIGURES, Section
+from mcengine.surveys.regression import Regression, first_redundant, regressions_for
 from mcengine.surveys.sample import Sample
 
 MAX_TERMS = 200
@@ -25,7 +27,7 @@ class Formula:
         except (FormulaicError, SyntaxError) as error:
             raise InputError(f"The formula '{text}' is not valid: {str(error).splitlines()[0]}") from None
 
-    def regress(self, sample: Sample, covariates: pd.DataFrame, z: float) -> tuple[dict[str, Any], list[str]]:
+    def regress(self, sample: Sample, covariates: pd.DataFrame, z: float) -> Section:
         """Each regression that suits the design, on the complete rows, and a note for each that fails."""
         is_complete = covariates.notna().all(axis=1).to_numpy()
         if is_complete.sum() < 2:
@@ -33,21 +35,22 @@ class Formula:
                 f"A regression needs rows with all of {', '.join(self.columns)}, and there are {is_complete.sum()}."
             )
         sample, (terms, x) = sample.part(is_complete), self._matrix(covariates[is_complete])
-        found: dict[str, Any] = {}
-        notes = []
+        found = Section({}, {}, [])
         for name, regression in regressions_for(sample).items():
             try:
                 fit = regression(sample, x)
             except InputError as error:
-                notes.append(f"There is no {name} regression: {error}.")
+                found.notes.append(f"There is no {name} regression: {error}.")
                 continue
-            found[name] = {"n_used": len(x)} | ({"log_likelihood": fit.log_likelihood} if fit.log_likelihood else {})
-            for part, estimates, errors in zip(("sensitive", "control"), fit.estimate, fit.se, strict=False):
-                found[name][part] = {
-                    term: {"estimate": b, "se": se, "ci_lower": b - z * se, "ci_upper": b + z * se}
-                    for term, b, se in zip(terms, estimates.tolist(), errors.tolist(), strict=True)
-                }
-        return found, notes
+            if found.offers(name, f"The {name} regression", fit.fit_test, sample.design):
+                found.figures[name] = {"n_used": len(x)} | _table(fit, terms, z)
+            if doubted := {term: doubt for term, doubt in zip(terms, fit.doubts, strict=False) if doubt}:
+                first = next(iter(doubted))
+                found.notes.append(
+                    f"In the {name} regression, the interval is unreliable for {', '.join(doubted)}. "
+                    f"For {first}, {doubted[first]}."
+                )
+        return found
 
     def _matrix(self, covariates: pd.DataFrame) -> tuple[list[str], Any]:
         for name in covariates.select_dtypes("category"):
@@ -69,3 +72,12 @@ class Formula:
         if (term := first_redundant(np.linalg.qr(x).R)) is not None:
             raise InputError(f"The term {terms[term]} follows from those before it. Leave it out.")
         return terms, x
+
+
+def _table(fit: Regression, terms: list[str], z: float) -> dict[str, Any]:
+    table: dict[str, Any] = {"log_likelihood": fit.log_likelihood} if fit.log_likelihood else {}
+    reach = fit.se * (z if fit.df is None else student(z, fit.df))
+    figures = np.stack([fit.estimate, fit.se, fit.estimate - reach, fit.estimate + reach], axis=2).tolist()
+    for part, rows in zip(("sensitive", "control"), figures, strict=False):
+        table[part] = {term: dict(zip(FIGURES, row, strict=True)) for term, row in zip(terms, rows, strict=True)}
+    return table

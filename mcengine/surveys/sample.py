@@ -9,7 +9,7 @@ import numpy as np
 from mcengine.designs import Design, Responses
 from mcengine.designs.categorical import CategoricalDesign
 from mcengine.designs.design import Fit
-from mcengine.designs.moments import mean_scores
+from mcengine.designs.intervals import Terms, student, welch_df
 from mcengine.errors import InputError
 from mcengine.validation import Floats, Ints
 
@@ -48,8 +48,7 @@ class Sample:
         """The rows and scores of samples whose means add up to the moment estimate."""
         design, (rows, answers) = self.design, zip(*self.answers(), strict=True)
         if isinstance(design, CategoricalDesign):
-            table = design.score_table(self.survey.shape[2])
-            table = table * design.weights(mean_scores(self.survey, table)[1]).T
+            table = design.weighted_scores(self.survey)
             scores = [row[given.astype(np.intp)] for row, given in zip(table, answers, strict=True)]
         else:
             scores = [sample[0] for sample in design.score_samples(self.survey)]
@@ -65,13 +64,20 @@ class Sample:
         design = self.design
         if self.weights is None or isinstance(design, CategoricalDesign):
             return dict(zip(design.estimators, design.fit(self.survey, design.estimators, z), strict=True))
-        mean = variance = 0.0
+        mean, variances = 0.0, []
         for rows, scores in self.scored():
             centre, _ = self.moments(rows, scores)
             mean += centre
-            variance += self._variance_of_mean(rows, scores - centre)
-        se = math.sqrt(variance)
-        return {"moment": Fit(*np.array([[mean], [se], [mean - z * se], [mean + z * se]]))}
+            variances.append(self._variance_of_mean(rows, scores - centre))
+        se = math.sqrt(sum(variances))
+        reach = se * student(z, welch_df(variances, [terms.size for terms in self.terms()]))
+        return {"moment": Fit(*np.array([[mean], [se], [mean - reach], [mean + reach]]))}
+
+    def terms(self) -> list[Terms]:
+        """Those of the moment estimate."""
+        if self.weights is None:
+            return [Terms.of_mean(scores) for _, scores in self.scored()]
+        return [Terms(self._shares(rows), scores - self.moments(rows, scores)[0]) for rows, scores in self.scored()]
 
     def part(self, rows: Any) -> "Sample":
         *columns, weights = (None if values is None else values[rows] for values in (*self.responses, self.weights))

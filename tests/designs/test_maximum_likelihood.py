@@ -8,6 +8,7 @@ from mcengine import designs as d
 from mcengine.errors import InputError
 
 TOLERANCE = 1e-6
+IMAI = {"fit_control": "binomial"}
 
 
 def log_pmf(x, mean, alpha):
@@ -47,8 +48,8 @@ def check_counts(seed):
         rng.choice([0, 1, rng.random(), rng.random() ** 3]),
     )
     family, kind = ["poisson", "negative_binomial"][rng.integers(2)], rng.choice(5)
-    design = [d.Tian(control=family)] * 2 + [d.KowalczykWieczorkowski(control=family), d.ItemCount(items=3)]
-    design = [*design, d.ChaudhuriChristofides(items=3, p_unrelated=0.3)][kind]
+    design = [d.Tian(control=family)] * 2 + [d.KowalczykWieczorkowski(control=family), d.ItemCount(items=3, **IMAI)]
+    design = [*design, d.ChaudhuriChristofides(items=3, p_unrelated=0.3, **IMAI)][kind]
     masks, asked = design.masks(), design.asked()
     pairs = []
     for pair in range(len(asked) // 2):
@@ -92,6 +93,44 @@ def check_counts(seed):
         except InputError:
             return
         assert ours >= log_likelihood(pairs, masks, slow.prevalence, slow.means, alphas) - TOLERANCE, seed
+
+
+def check_free_law(seed):
+    rng = np.random.default_rng(seed)
+    items, sizes = int(rng.integers(1, 8)), np.exp(rng.uniform(0.7, 8, 2)).astype(int)
+    design = d.ItemCount(items=items) if seed % 2 else d.ChaudhuriChristofides(items=items, p_unrelated=rng.random())
+    masks = design.masks()
+
+    def chances(prevalence, law):
+        return np.array([np.convolve(law, [1 - z, z]) for z in masks @ [1, prevalence]])
+
+    law, prevalence = rng.dirichlet([rng.choice([0.2, 3])] * (items + 1)), rng.choice([0, 1, rng.random() ** 2])
+    survey = rng.multinomial(sizes, chances(prevalence, law))[None].astype(float)
+
+    def profile(prevalence):  # by EM, whose every step is a lower bound
+        law, z = np.full(items + 1, 1 / (items + 1)), (masks @ [1, prevalence])[:, None]
+        for _ in range(300):
+            ratios = survey[0] / np.maximum(chances(prevalence, law), 1e-300)
+            law = law * ((1 - z) * ratios[:, :-1] + z * ratios[:, 1:]).sum(axis=0) / sizes.sum()
+        return special.xlogy(survey[0], np.maximum(chances(prevalence, law), 1e-300)).sum()
+
+    found = design.maximum(survey, "ml", design.fit(survey, ["restricted"], 1.96)[0], 1.96)
+    ((estimate,), _, (lower,), (upper,)), (value,) = found.fit, found.log_likelihood
+    (fitted,) = design.observed_laws(survey, estimate)
+    assert special.xlogy(survey[0], chances(estimate, fitted)).sum() == pytest.approx(value, abs=1e-4), seed
+    assert value >= max(map(profile, [estimate, *np.linspace(0.001, 0.999, 7)])) - 1e-5, seed
+    assert lower <= estimate <= upper, seed
+    if 0 < estimate < upper < 1 and sizes.min() > 200 and min(estimate, 1 - estimate) < 10 * found.fit.se[0]:
+        at_limit = special.xlogy(survey[0], chances(upper, *design.observed_laws(survey, upper))).sum()
+        assert 2 * (value - at_limit) == pytest.approx(1.96**2, abs=0.02), seed
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(24), pytest.param(range(24, 600), marks=pytest.mark.slow)], ids=["few", "many"]
+)
+def test_free_laws(seeds):
+    for seed in seeds:
+        check_free_law(seed)
 
 
 def check_continuous(seed):
@@ -158,7 +197,7 @@ def test_continuous(seeds):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_profile_limits_against_scipy(seed):
-    design = d.Tian(control_mean=2)
+    design = d.Tian(control="poisson", control_mean=2)
     answers, group, _ = design.simulate(d.Trait(prevalence=0.1), 400, rng=seed)
     pairs, found = (
         [[answers[group == code].astype(int) for code in (1, 0)]],

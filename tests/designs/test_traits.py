@@ -9,6 +9,7 @@ from mcengine.designs import Draws, Trait
 from mcengine.errors import InputError
 from mcengine.streams import seeded_states
 
+POISSON = {"control": "poisson", "control_mean": 2}
 NB = {"control": "negative_binomial", "control_mean": 4 / 3, "control_size": 2}
 
 
@@ -48,18 +49,22 @@ DESIGNS = [
         d.ChaudhuriChristofides(items=3, p_item=0.5, p_unrelated=0.3),
         lambda z, rng: [rng.binomial(3, 0.5, z.size) + (coin(f, z, rng) | s) for f, s in ((0.3, z), (0.7, ~z))],
     ),
-    (d.Tian(control_mean=2), lambda z, rng: [rng.poisson(2, z.size) + extra for extra in (z, 0)]),
+    (d.Tian(**POISSON), lambda z, rng: [rng.poisson(2, z.size) + extra for extra in (z, 0)]),
+    (
+        d.ItemCount(p_item=[0.9, 0.6, 0.15]),
+        lambda z, rng: [sum(coin(p, z, rng) for p in (0.9, 0.6, 0.15)) + extra for extra in (z, 0)],
+    ),
     (d.Tian(**NB, allocation=0.4), lambda z, rng: [nb(z, rng) + extra for extra in (z, 0)]),
-    (d.KowalczykWieczorkowski(control_mean=2), lambda z, rng: [rng.poisson(2, z.size) + z] * 2),
+    (d.KowalczykWieczorkowski(**POISSON), lambda z, rng: [rng.poisson(2, z.size) + z] * 2),
     (d.KowalczykWieczorkowski(**NB), lambda z, rng: [nb(z, rng) + z] * 2),
     (
         d.KowalczykWieczorkowski(
-            control_mean=2, control2="negative_binomial", control2_mean=4 / 3, control2_size=2, allocation=0.3
+            **POISSON, control2="negative_binomial", control2_mean=4 / 3, control2_size=2, allocation=0.3
         ),
         lambda z, rng: [nb(z, rng) + z, rng.poisson(2, z.size) + z],
     ),
     (
-        d.ContinuousItemCount(shift=1, control_mean=7, control_var=1),
+        d.ContinuousItemCount(shift=1, control="normal", control_mean=7, control_var=1),
         lambda z, rng: [rng.normal(7, 1, z.size) + s * z for s in (-1, 1)],
     ),
     (
@@ -119,6 +124,8 @@ def test_disclosure_against_the_published_formulas():
     miller = d.ItemCount(items=3, p_item=0.6)
     assert miller.disclosure(population)[0, [0, 4]] == pytest.approx([0, 1])
     assert (miller.ceiling_exposure(), miller.floor_exposure()) == pytest.approx((0.216, 0.064))
+    assert (miller.ceiling_exposure(population), miller.floor_exposure(population)) == pytest.approx((0.216, 0.064))
+    assert d.ItemCount(p_item=(0.9, 0.2)).ceiling_exposure(population) == pytest.approx(0.18)
     assert d.Direct().protection(population) == 0
 
 
@@ -178,7 +185,7 @@ def test_against_r(shared, expected):
         sensitive["se"]["(Intercept)"],
     )
     check(
-        d.ItemCount(items=3).estimate(data.y, data.treat, estimator="ml"),
+        d.ItemCount(items=3, fit_control="binomial").estimate(data.y, data.treat, estimator="ml"),
         ml["prevalence"],
         ml["prevalence_se"],
         2e-5,
@@ -217,7 +224,7 @@ def test_against_r(shared, expected):
 
 def test_model_choice():
     population, p_values = Trait(prevalence=0.2), []
-    mixed = DESIGNS[13][0]
+    mixed = DESIGNS[14][0]
     assert d.model_choice(mixed, *mixed.simulate(population, 20_000, rng=1))[0].controls[1] == "negative_binomial"
     for seed in range(400):
         answers, group, _ = d.Tian(control_mean=2).simulate(population, 2000, rng=seed)
@@ -251,6 +258,8 @@ def test_solving_for_a_target():
         (lambda: d.Forced(p_yes=0.7, p_no=0.5), "keep it below 1"),
         (lambda: d.TwoDeck(w=0, p=0, q=0, t=0), "answers are the same"),
         (lambda: d.ContinuousItemCount(shift=0), "shift = 0"),
+        (lambda: d.ItemCount(items=3, p_item=[0.5, 0.2]), "2 values, but items = 3"),
+        (lambda: d.ItemCount(p_item=[0.5, 20]), "less than or equal to 1"),
         (lambda: d.Direct().estimate([0, 1, 2]), r"answers\[2\] is 2"),
         (lambda: d.Direct().estimate([0, 1], [0, 1]), "has no group"),
         (lambda: d.Direct().estimate([0, 1], estimator="ml_moment_size"), "does not apply"),

@@ -150,7 +150,6 @@ def test_any_test_against_the_literal_bootstrap(test):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: npi.sign_test([0, 0]), "nothing to count"),
         (lambda: npi.sign_test(X, alternative="two_sided"), "Did you mean 'two-sided'"),
         (lambda: npi.sign_test(X, alpha=5), "alpha = 5"),
         (lambda: npi.quantile_test(X, 25, 1), "share = 25"),

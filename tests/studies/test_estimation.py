@@ -60,6 +60,7 @@ def test_batches_move_no_bit_in_any_design(tmp_path, study):
     cases = {
         str(i): {"design": d.name, "prevalence": 0.2} | d.model_dump(exclude_unset=True) for i, d in enumerate(designs)
     }
+    cases["unequal"] = cases.pop("10") | {"p_item": {"value": designs[10].p_item}}
     cases["quantity"] = {"design": "diana_perri", "mu_s": 1, "var_s": 1, "mu_t": 1, "var_t": 0.1, "mu_x": 4, "var_x": 2}
     cases["quantity"] |= {"dist_x": "lognormal"}
     shared = {"estimator": ["moment", "ml", "ml_moment_size"]}
@@ -120,3 +121,11 @@ def test_equal_privacy(store, name):
 def test_bad_input_is_named(store, grid, message):
     with pytest.raises(mc.InputError, match=message):
         mc.run(estimation(**grid), store)
+
+
+def test_a_sweep_shows_what_unequal_items_do_to_each_likelihood(store):
+    grid = {"design": "item_count", "p_item": {"value": [0.9, 0.85, 0.15, 0.1]}, "n": 2000, "prevalence": 0.1}
+    found = mc.performance(mc.run(estimation(2000, fit_control=["free", "binomial"], estimator="ml", **grid), store))
+    free, binomial = (found.sel(fit_control=name).load() for name in ("free", "binomial"))
+    assert_within_error([free.bias, free.coverage], [0, 0.95], [free.bias_mcse, free.coverage_mcse])
+    assert binomial.coverage < 0.01

@@ -34,7 +34,7 @@ def test_it_has_the_closed_form_variance_grows_and_refuses_changed_code(folder):
 
 def test_with_mirrored_decks_it_is_as_reproducible_as_warners(folder):
     cases = [{"design": "kuk", "red_with": 0.8, "red_without": 0.2}, {"design": "warner", "p": 0.8}]
-    grid = {"prevalence": 0.3, "n": 50, "epsilon": 0.1, "n_o": 10}
+    grid = {"prevalence": 0.3, "n": 50, "epsilon": 0.1, "n_o": 10, "representative": "exact"}
     study = f"{folder}/kuk.py:reproducibility"
     kuk, warner = (
         float(

@@ -16,7 +16,7 @@ def test_representative_samples_against_the_corrected_example_6_2(store):
 
 
 def test_all_orderings_sit_beside_sampled_ones(store):
-    ds = mc.run(built_in(50, n=5, m=[3, 8], n_o=[math.inf, 2000]), store)
+    ds = mc.run(built_in(50, n=5, m=[3, 8], n_o=[math.inf, 2000], representative="exact"), store)
     exact, sampled = ds.rp_upper.sel(n_o=math.inf), ds.rp_upper.sel(n_o=2000)
     assert (exact == exact[:, 0]).all()
     assert_binomial(sampled.mean("replication"), 100_000, exact[:, 0])
@@ -55,6 +55,7 @@ def test_every_trait_design_against_the_normal_limit_and_its_own_sampler(store):
         "epsilon": [0.02, 0.06],
         "n_b": 100,
         "n_o": [math.inf, 500],
+        "representative": "exact",
     }
     ds = mc.run(experiment("reproducibility", 60, statistic=["mean", "sd"], **grid), store).load()
     assert ds.rp.sel(statistic="sd").isnull().all()
@@ -85,3 +86,55 @@ def test_support_in_a_sweep(store):
     assert rp.sel(ends="known") < rp.sel(ends="paper") - 0.2
     with pytest.raises(mc.InputError, match="finite support"):
         mc.run(built_in(support="unbounded"), store.with_name("other"))
+
+
+INCOMES = {"design": "eichhorn_hayre", "mu_s": 1, "var_s": 0.3, "mu_x": 40, "var_x": 6400, "dist_x": "lognormal"}
+
+
+def test_the_band_is_of_the_same_surveys_as_the_curve(store):
+    cases = {name: case | {"prevalence": 0.3, "n": 60} for name, case in TRAITS.items()} | {"EH": INCOMES | {"n": 100}}
+    grid = {"technique": cases, "epsilon": [0.1, 0.3, 20], "n_b": 1000, "n_o": 1000}
+    ds = mc.run(experiment("reproducibility", 200, **grid), store).load()
+    nearest = ds.rp.clip(ds.rp_lower, ds.rp_upper)
+    assert_within_error(ds.rp, nearest, np.sqrt(2 * 0.25 / 1000))
+    assert (ds.rp_lower.sel(epsilon=0.3, technique=list(TRAITS)).std("replication") > 0.002).all()
+    means = ds.sel(technique="EH", epsilon=20).mean("replication")
+    assert means.rp_lower < means.rp < means.rp_upper
+    assert means.rp_lower < 0.887 < means.rp_upper  # how often two such surveys really agree
+
+
+def test_each_survey_has_its_own_bounds_over_all_orderings(store):
+    grid = INCOMES | {"n": 6, "epsilon": [10, 40], "n_o": [math.inf, 4000], "statistic": ["mean", "var", "q0.25"]}
+    ds = mc.run(experiment("reproducibility", 12, **grid), store).load()
+    for bound in (ds.rp_lower, ds.rp_upper):
+        assert_binomial(bound.sel(n_o=4000), 4000, bound.sel(n_o=math.inf))
+    assert np.unique(ds.rp_lower.sel(n_o=math.inf, statistic="mean", epsilon=40)).size > 6
+    assert (ds.rp_error == 0).all()
+
+
+def test_a_positive_population_has_no_negative_futures(store):
+    cases = {"default": {}, "floor": {"support": "0,"}, "far": {"support": {"value": [-1e4, "paper"]}}}
+    grid = INCOMES | {"n": 10, "epsilon": 25, "n_o": math.inf, "representative": "exact", "ends": cases}
+    lower = mc.run(experiment("reproducibility", 1, **grid), store).rp_lower.values.ravel()
+    design, population = (
+        mc.designs.EichhornHayre(mu_s=1, var_s=0.3),
+        mc.designs.Quantity(mu_x=40, var_x=6400, dist_x="lognormal"),
+    )
+    sample = design.representative_sample(population, 10)
+    expected = [mc.npi.orderings(sample, 25, support=(end, None), n_o=math.inf).lower for end in (0, 0, -1e4)]
+    assert lower == pytest.approx(expected)
+    assert lower[0] > mc.npi.orderings(sample, 25, n_o=math.inf).lower + 0.01
+
+
+def test_each_statistic_has_its_own_truth(store):
+    statistics = ["mean", "var", "sd", "median", "q0.9", "iqr"]
+    ds = mc.run(built_in(200, n=5000, n_b=1, n_o=None, epsilon=1, mu_y=1, statistic=[*statistics, "q1"]), store)
+    found = mc.performance(ds).load()
+    assert found.bias.sel(statistic="q1").isnull()
+    assert_within_error(found.bias.sel(statistic=statistics), 0, found.bias_mcse.sel(statistic=statistics))
+
+
+def test_quantities_have_exposure_and_what_is_out_of_reach_is_nan(store):
+    ds = mc.run(built_in(2, n=10, p=0.56, mu_y=1000, mu_x=[4, 1e20]), store)
+    assert ds.exposure.values == pytest.approx([1, np.nan], abs=1e-3, nan_ok=True)
+    assert (ds.status == 1).all()

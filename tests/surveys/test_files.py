@@ -117,6 +117,17 @@ def test_marks_that_could_separate_thousands(saved):
     assert mean("id;y\n1;1.500,5\n2;2.499,5\n") == mean('y\n"1,500.5"\n2499.5\n') == 2000
 
 
+@pytest.mark.parametrize("decimal", [None, ",", "."])
+def test_a_cell_that_is_a_number_is_never_parsed(tmp_path, decimal):
+    for cells, mean in (([1.375, 2.125], 1.75), ([1.375, 2.125, "2.5" if decimal == "." else "2,5", None], 2)):
+        frame = pd.DataFrame({"y": cells, "id": 1})
+        frame.to_excel(tmp_path / "a.xlsx", index=False)
+        for source in (frame, tmp_path / "a.xlsx"):
+            assert (
+                mc.estimate(source, ADDITIVE, response="y", decimal=decimal)["estimates"]["moment"]["estimate"] == mean
+            )
+
+
 def test_the_command_line(saved):
     file = saved("réponse\n1\n0\n2\n", "cp1252")
     arguments = ("estimate", file, "--design", "warner", "--set", "p=7/10", "--response", "réponse")

@@ -17,7 +17,7 @@ def assert_coefficients(found, estimates, errors, tolerance):
 
 
 def test_race_from_the_command_line(shared, expected):
-    arguments = "--design item_count --set items=3 --response y --group treat --formula south+age+male+college --json"
+    arguments = "--design item_count --set items=3,fit_control=binomial --response y --group treat --formula south+age+male+college --json"
     found, race = json.loads(cli("estimate", shared / "data/race.csv", *arguments.split()).stdout), expected["race"]
     assert (found["n_used"], found["n_missing"]) == (1213, 0)
     moment = race["diff_in_means"]["sensitive"]

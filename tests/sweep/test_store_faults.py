@@ -214,22 +214,30 @@ def test_status_reads_no_results(store):
     assert mc.status(store).done == 20
 
 
-def test_a_store_of_format_1_opens_whole_and_the_study_still_gives_its_numbers(tmp_path, store):
-    """If the numbers must change, raise the study's version and keep this store as a test of opening."""
-    shutil.copytree(ROOT / "tests/stores/format_1.zarr", store)
+@pytest.mark.parametrize("name", ["format_1", "estimation"])
+def test_a_released_store_opens_whole_and_takes_no_numbers_of_a_later_study(store, name):
+    shutil.copytree(ROOT / f"tests/stores/{name}.zarr", store)
     kept = mc.open(store).load()
     assert mc.verify(store) == {}
-    xr.testing.assert_allclose(kept, mc.run(ROOT / "tests/stores/format_1.toml", tmp_path / "now"), rtol=1e-9)
-    (tmp_path / "more.toml").write_text((ROOT / "tests/stores/format_1.toml").read_text().replace("= 3\n", "= 5\n"))
-    assert_same(mc.run(tmp_path / "more.toml", store).isel(replication=slice(3)), kept)
+    assert (kept.status == 1).all()
+    xr.testing.assert_equal(kept.estimate.variable, xr.open_zarr(store).estimate.variable)
+    cell = {axis: kept[axis].values[0] for axis in kept.status.dims if axis != "replication"}
+    for attempt in (lambda: mc.run(ROOT / f"tests/stores/{name}.toml", store), lambda: mc.replay(store, 0, **cell)):
+        with pytest.raises(mc.InputError, match="version"):
+            attempt()
+    assert_same(mc.open(store), kept)
 
 
-def test_the_estimation_study_still_gives_the_numbers_of_its_version(tmp_path):
-    kept, now = (
-        mc.open(ROOT / "tests/stores/estimation.zarr"),
-        mc.run(ROOT / "tests/stores/estimation.toml", tmp_path / "now"),
-    )
-    xr.testing.assert_allclose(kept, now, rtol=1e-6)
+def test_the_studies_keep_the_released_numbers_whose_methods_have_not_changed(tmp_path):
+    def both(name, variables, techniques):
+        runs = mc.open(ROOT / f"tests/stores/{name}.zarr"), mc.run(ROOT / f"tests/stores/{name}.toml", tmp_path / name)
+        return (ds[variables].sel(technique=techniques).reset_coords(drop=True) for ds in runs)
+
+    xr.testing.assert_allclose(*both("format_1", ["estimate", "rp", "variance", "privacy"], ["GM", "EH"]), rtol=1e-9)
+    xr.testing.assert_allclose(*both("format_1", ["rp_lower", "rp_upper"], "EH"), rtol=1e-9)
+    xr.testing.assert_allclose(*both("estimation", ["ci_lower", "ci_upper"], ["warner", "decks"]), rtol=1e-6)
+    unchanged = ["warner", "decks", "poisson", "double", "continuous"]
+    xr.testing.assert_allclose(*both("estimation", ["estimate", "se", "protection"], unchanged), rtol=1e-6)
 
 
 def test_a_newer_format_is_refused_by_name(store):
