@@ -10,7 +10,7 @@ from timing import Row, cli
 import mcengine as mc
 
 SIZES = (50, 3700, 37_000, 1_000_000)
-LIST, FORCED = mc.designs.ItemCount(items=3), mc.designs.Forced(p_yes=1 / 6, p_no=1 / 6)
+LIST, FORCED = mc.designs.ItemCount(items=3, fit_control="binomial"), mc.designs.Forced(p_yes=1 / 6, p_no=1 / 6)
 BY_HAND = "import pandas as pd; yes = pd.read_csv({!r}).yes; figures = (yes.mean() - 1 / 6) * 1.5, yes.sem() * 1.5"
 
 

@@ -33,6 +33,14 @@ def correlated_items(rng, n):
     return (latent < special.ndtri([0.7, 0.5, 0.4, 0.2])).sum(axis=1)
 
 
+def list_tied_to_the_trait(prevalence, n, rng):
+    """The counts and groups of a list of four items that go with the trait, and with each other."""
+    outlook, group = rng.normal(size=n), np.arange(n) % 2
+    items = 0.5 * outlook[:, None] + 0.75**0.5 * rng.normal(size=(n, 4)) < special.ndtri([0.7, 0.5, 0.4, 0.2])
+    trait = 0.3 * outlook + 0.91**0.5 * rng.normal(size=n) < special.ndtri(prevalence)
+    return items.sum(axis=1) + trait * group, group
+
+
 def scrambled(design, x, rng):
     return design.respond(x[None], d.Draws(seeded_states(rng)))[0]
 

@@ -137,6 +137,12 @@ class Design(Settings):
         """Whether the user chose the model that maximum likelihood fits."""
         return False
 
+    def fit_responses(
+        self, survey: Any, responses: Responses, weights: Floats | None, estimators: Sequence[str], z: float
+    ) -> list[Fit]:
+        """`fit` for a real survey, whose responses may show more than `survey` keeps."""
+        return self.fit(survey, estimators, z)
+
     def fit_test(self, survey: Any, estimator: str) -> FitTest | None:
         """The tests of the model that an estimator fits, if it fits one."""
         return None
@@ -203,8 +209,10 @@ class Design(Settings):
         """
         if estimator not in self.estimators:
             raise InputError(f"estimator = {estimator!r} does not apply here. {suggest(estimator, self.estimators)}")
-        survey = self.as_survey(self.checked(answers, group, direct))
-        estimate, se, lower, upper = (float(v[0]) for v in self.fit(survey, [estimator], normal_quantile(level))[0])
+        responses = self.checked(answers, group, direct)
+        survey = self.as_survey(responses)
+        (fit,) = self.fit_responses(survey, responses, None, [estimator], normal_quantile(level))
+        estimate, se, lower, upper = np.ravel(fit).tolist()
         if math.isnan(estimate):
             raise InputError(f"The estimator '{estimator}' did not converge on these answers. Use 'moment'.")
         test = self.fit_test(survey, estimator)

@@ -76,7 +76,9 @@ class ItemCount(CountDesign):
         if self.fit_control == "binomial":
             return fit
         counts_seen = np.count_nonzero(surveys[:, 0] + surveys[:, 1], axis=1)
-        return widened(fit, moment, surveys.sum(axis=2).min(axis=1) < _ANSWERS_PER_COUNT * counts_seen)
+        is_sparse = surveys.sum(axis=2).min(axis=1) < _ANSWERS_PER_COUNT * counts_seen
+        # Even a free law takes the trait to be independent of the neutral items.
+        return widened(fit, moment, is_sparse | (not self.names_model))
 
     def maximum(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Maximum:
         if self.fit_control == "binomial":

@@ -2,14 +2,14 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 from pydantic import Field
 
 from mcengine.designs.counts import CountDesign
-from mcengine.designs.design import ESTIMATORS, UNSET, Fit, defaults_of, is_unset
+from mcengine.designs.design import ESTIMATORS, UNSET, Fit, Responses, defaults_of, is_unset
 from mcengine.designs.likelihoods import MAX_COUNT
 from mcengine.designs.populations import Trait
 from mcengine.designs.traits import Moments, Question, widened
@@ -144,6 +144,20 @@ class KowalczykWieczorkowski(Tian):
 
     def asked(self) -> list[tuple[int, str]]:
         return [(1, "answers"), (0, "direct"), (0, "answers"), (1, "direct")]
+
+    def fit_responses(
+        self, survey: Floats, responses: Responses, weights: Floats | None, estimators: Sequence[str], z: float
+    ) -> list[Fit]:
+        """A real respondent's two answers may be correlated, which scales every error."""
+        table, errors = self.weighted_scores(survey), np.zeros((2, responses.answers.size))
+        for scores, (group, column) in zip(table, self.asked(), strict=True):
+            rows = responses.group == self.group_codes[group]
+            own = scores[getattr(responses, column)[rows].astype(np.intp)]
+            shares = np.ones(own.size) if weights is None else weights[rows]
+            errors[int(column == "direct"), rows] = shares / shares.sum() * (own - np.average(own, weights=shares))
+        apart, together = (errors**2).sum(), (errors.sum(axis=0) ** 2).sum()
+        scale = math.sqrt(together / apart) if together > 1e-20 else 1.0
+        return [fit._replace(se=scale * fit.se) for fit in self.fit(survey, estimators, scale * z)]
 
     def weights(self, variances: Floats) -> Floats:
         """Each of the two differences counts by its precision."""

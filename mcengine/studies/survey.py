@@ -95,8 +95,8 @@ def _survey(kind: type[Design], /, **given: Value) -> Survey:
     """Cells that differ only in size share one survey, and so solve for a target once."""
     population = kind.population(**{k: given.pop(k) for k in kind.population.model_fields if k in given})
     targets = {name: given.pop(name) for name in _TARGETS if name in given}
-    if "control" in kind.model_fields:  # a sweep names the family that it simulates, even if that is the default
-        given.setdefault("control", defaults_of(kind)["control"])
+    # A sweep knows the model that it simulates, so it names that model even where it is the default.
+    given = {name: value for name, value in kind.takes(given).items() if isinstance(value, str)} | given
     if len(targets) > 1:
         raise InputError("Give target_privacy or target_protection, not both.")
     for name, target in targets.items():

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
 
-from mcengine.designs.intervals import student
 from mcengine.errors import InputError
 from mcengine.surveys.estimates import FIGURES, Section
 from mcengine.surveys.regression import Regression, first_redundant, regressions_for
@@ -76,8 +75,7 @@ class Formula:
 
 def _table(fit: Regression, terms: list[str], z: float) -> dict[str, Any]:
     table: dict[str, Any] = {"log_likelihood": fit.log_likelihood} if fit.log_likelihood else {}
-    reach = fit.se * (z if fit.df is None else student(z, fit.df))
-    figures = np.stack([fit.estimate, fit.se, fit.estimate - reach, fit.estimate + reach], axis=2).tolist()
+    figures = np.stack([fit.estimate, fit.se, *fit.limits(z)], axis=2).tolist()
     for part, rows in zip(("sensitive", "control"), figures, strict=False):
         table[part] = {term: dict(zip(FIGURES, row, strict=True)) for term, row in zip(terms, rows, strict=True)}
     return table

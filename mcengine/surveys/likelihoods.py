@@ -73,6 +73,12 @@ class ListLikelihood(Likelihood):
         information -= (change * (shares * posterior * (1 - posterior))) @ change.T
         return Evaluation(values, scores, information, without, carrier)
 
+    def residuals(self, point: Floats) -> tuple[Floats, Floats]:
+        """Each respondent's chance of the trait, and their count less its expected value."""
+        logit, _, law = self._predict(point)
+        chances = scipy.special.expit(logit)
+        return chances, self._answers - (law * self._counts).sum(axis=0) - self._treated * chances
+
     def fit_test(self, point: Floats) -> FitTest:
         """As in `designs.fit_tests`, of each group's counts summed over the covariates."""
         logit, log_law, law = self._predict(point)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mcengine.designs import FitTest, ItemCount
-from mcengine.designs.intervals import Terms, doubt_about_mean, welch_df
+from mcengine.designs.intervals import Terms, doubt_about_mean, student, welch_df
 from mcengine.designs.yes_no import OneQuestionDesign
 from mcengine.errors import InputError
 from mcengine.surveys.likelihoods import ListLikelihood, YesNoLikelihood
 from mcengine.surveys.newton import Likelihood, maximise
 from mcengine.surveys.sample import Sample
-from mcengine.validation import Floats
+from mcengine.validation import Floats, Ints
 
 
 class Regression(NamedTuple):
@@ -26,6 +26,16 @@ class Regression(NamedTuple):
     fit_test: FitTest | None = None
     doubts: Sequence[str | None] = ()
     """For each term of the sensitive item, why its interval is unreliable, if it is."""
+    moment: "Regression | None" = None
+    """An estimate of the sensitive item's coefficients that assumes less, whose intervals are held too."""
+
+    def limits(self, z: float) -> tuple[Floats, Floats]:
+        reach = self.se * (z if self.df is None else student(z, self.df))
+        lower, upper = self.estimate - reach, self.estimate + reach
+        if self.moment is not None:
+            least, greatest = self.moment.limits(z)
+            lower[0], upper[0] = np.minimum(lower[0], least[0]), np.maximum(upper[0], greatest[0])
+        return lower, upper
 
 
 def regressions_for(sample: Sample) -> dict[str, Callable[[Sample, Floats], Regression]]:
@@ -36,8 +46,12 @@ def regressions_for(sample: Sample) -> dict[str, Callable[[Sample, Floats], Regr
 
 def linear(sample: Sample, x: Floats) -> Regression:
     """Least squares on each sample's scores, summed. The errors are HC3, since scores differ in variance."""
+    return _least_squares(sample, x, sample.scored())
+
+
+def _least_squares(sample: Sample, x: Floats, scored: Sequence[tuple[Ints, Floats]]) -> Regression:
     estimates, variances, terms = [], [], []
-    for rows, scores in sample.scored():
+    for rows, scores in scored:
         root = np.ones(rows.size) if sample.weights is None else np.sqrt(sample.weights[rows])
         q, r = np.linalg.qr(x[rows] * root[:, None])
         spare = 1 - np.einsum("ij,ij->i", q, q)
@@ -73,7 +87,14 @@ def of_list(sample: Sample, x: Floats) -> Regression:
     """The trait is logistic and, independently given the covariates, the neutral count has the design's family."""
     likelihood = ListLikelihood(sample, x)
     point, found = _likeliest(likelihood, 2, sample)
-    return found._replace(fit_test=likelihood.fit_test(point))
+    found = found._replace(fit_test=likelihood.fit_test(point))
+    if sample.design.names_model:
+        return found
+    # One step of nonlinear least squares, which needs no independence, from the maximum.
+    chances, misses = likelihood.residuals(point)
+    scored = [(rows, sign * misses[rows]) for (rows, _), sign in zip(sample.answers(), (1, -1), strict=True)]
+    step = _least_squares(sample, x * (chances * (1 - chances))[:, None], scored)
+    return found._replace(moment=step._replace(estimate=found.estimate + step.estimate))
 
 
 def _likeliest(likelihood: Likelihood, equations: int, sample: Sample) -> tuple[Floats, Regression]:

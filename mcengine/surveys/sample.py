@@ -45,14 +45,17 @@ class Sample:
         return found
 
     def scored(self) -> list[tuple[Ints, Floats]]:
-        """The rows and scores of samples whose means add up to the moment estimate."""
+        """Each group's rows and its respondents' scores. The groups' means add up to the moment estimate."""
         design, (rows, answers) = self.design, zip(*self.answers(), strict=True)
         if isinstance(design, CategoricalDesign):
             table = design.weighted_scores(self.survey)
             scores = [row[given.astype(np.intp)] for row, given in zip(table, answers, strict=True)]
         else:
             scores = [sample[0] for sample in design.score_samples(self.survey)]
-        return list(zip(rows, scores, strict=True))
+        by_group: dict[int, tuple[Ints, Floats]] = {}
+        for (group, _), own_rows, own in zip(design.asked(), rows, scores, strict=True):
+            by_group[group] = own_rows, own + by_group[group][1] if group in by_group else own
+        return list(by_group.values())
 
     def moments(self, rows: Ints, values: Floats) -> tuple[float, float]:
         """The population's mean (Hájek's) and variance, from the values of some rows."""
@@ -63,7 +66,8 @@ class Sample:
     def fits(self, z: float) -> dict[str, Fit]:
         design = self.design
         if self.weights is None or isinstance(design, CategoricalDesign):
-            return dict(zip(design.estimators, design.fit(self.survey, design.estimators, z), strict=True))
+            fits = design.fit_responses(self.survey, self.responses, self.weights, design.estimators, z)
+            return dict(zip(design.estimators, fits, strict=True))
         mean, variances = 0.0, []
         for rows, scores in self.scored():
             centre, _ = self.moments(rows, scores)

@@ -42,16 +42,16 @@ DESIGNS = [
         lambda z, rng: [2 * deck(z, 0.3, 0.4, rng) + deck(z, 0.1, 0.2, rng)],
     ),
     (
-        d.ItemCount(items=4, p_item=0.4, allocation=0.7),
+        d.ItemCount(items=4, p_item=0.4, allocation=0.7, fit_control="free"),
         lambda z, rng: [rng.binomial(4, 0.4, z.size) + extra for extra in (z, 0)],
     ),
     (
-        d.ChaudhuriChristofides(items=3, p_item=0.5, p_unrelated=0.3),
+        d.ChaudhuriChristofides(items=3, p_item=0.5, p_unrelated=0.3, fit_control="free"),
         lambda z, rng: [rng.binomial(3, 0.5, z.size) + (coin(f, z, rng) | s) for f, s in ((0.3, z), (0.7, ~z))],
     ),
     (d.Tian(**POISSON), lambda z, rng: [rng.poisson(2, z.size) + extra for extra in (z, 0)]),
     (
-        d.ItemCount(p_item=[0.9, 0.6, 0.15]),
+        d.ItemCount(p_item=[0.9, 0.6, 0.15], fit_control="free"),
         lambda z, rng: [sum(coin(p, z, rng) for p in (0.9, 0.6, 0.15)) + extra for extra in (z, 0)],
     ),
     (d.Tian(**NB, allocation=0.4), lambda z, rng: [nb(z, rng) + extra for extra in (z, 0)]),

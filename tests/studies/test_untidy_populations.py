@@ -109,6 +109,13 @@ def test_item_counts(name):
         assert_at_most(0.02, [bool(design.estimate(*columns, estimator="ml").unreliable) for columns in samples], name)
 
 
+def test_a_trait_that_goes_with_the_neutral_items():
+    rng = np.random.default_rng(1)
+    for n, prevalence in ((n, prevalence) for n in SIZES for prevalence in PREVALENCES):
+        samples = [untidy.list_tied_to_the_trait(prevalence, n, rng) for _ in range(1000)]
+        assert_honest(LIST, samples, prevalence, [n, prevalence])
+
+
 @pytest.mark.parametrize("name", QUANTITIES)
 def test_sizes_of_tests(name):
     draw, rng = QUANTITIES[name].draw, np.random.default_rng(1)
@@ -154,17 +161,19 @@ def test_regressions(n, monkeypatch):
     prevalence, log_odds = np.where(x, 0.4, 0.1), np.log(0.4 / 0.6 * 9)
     for _ in range(300):
         count, group = untidy.responses(LIST, correlated_items, prevalence, n, rng)
+        tied = pd.DataFrame(dict(zip("yg", untidy.list_tied_to_the_trait(prevalence, n, rng), strict=True)) | {"x": x})
         yes = rng.random(n) < 0.2 + 0.7 * prevalence
         amount = untidy.scrambled(d.EichhornHayre(mu_s=1, var_s=0.3), INCOME.draw(rng, n) * (1 + x), rng)
         misses.append(
             silent_misses(
                 LIST, pd.DataFrame({"y": count, "g": group, "x": x}), {"linear": 0.3, "ml": log_odds}, group="g"
             )
+            + silent_misses(LIST, tied, {"ml": log_odds}, group="g")
             + silent_misses(YES_NO[5], pd.DataFrame({"y": yes, "x": x}), {"logistic": log_odds})
             + silent_misses(d.EichhornHayre(mu_s=1), pd.DataFrame({"y": amount, "x": x}), {"linear": INCOME.mean})
         )
     for kind, events in enumerate(np.transpose(misses)):
-        assert_at_most(0.07, events, kind, comparisons=12)
+        assert_at_most(0.07, events, kind, comparisons=15)
 
 
 @pytest.mark.parametrize("name", QUANTITIES)

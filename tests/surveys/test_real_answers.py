@@ -80,6 +80,42 @@ def test_a_default_family_that_does_not_fit_is_withheld(design, neutral):
     assert ("privacy" in found) == isinstance(design, d.Tian)
 
 
+def test_default_list_intervals_hold_those_that_assume_no_independence():
+    x = np.arange(2000) // 2 % 2
+    answers = untidy.list_tied_to_the_trait(0.2 + 0.2 * x, 2000, np.random.default_rng(1))
+    default, named = (
+        findings(design, *answers, covariates={"x": x}, formula="x")
+        for design in (LIST, d.ItemCount(items=4, fit_control="free"))
+    )
+    rows = pd.DataFrame([default["estimates"]["ml"], default["estimates"]["restricted"], named["estimates"]["ml"]])
+    assert (rows.ci_lower[0], rows.ci_upper[0]) == (rows.ci_lower[1:].min(), rows.ci_upper[1:].max())
+    # With one 0/1 covariate the intercept is a prevalence, so the linear regression gives the step in closed form.
+    wide, narrow, linear = (
+        found["regressions"][kind]["sensitive"]["Intercept"]
+        for found, kind in ((default, "ml"), (named, "ml"), (named, "linear"))
+    )
+    fitted = special.expit(narrow["estimate"])
+    stepped = narrow["estimate"] + (np.array([linear["ci_lower"], linear["ci_upper"]]) - fitted) / fitted / (1 - fitted)
+    expected = min(stepped[0], narrow["ci_lower"]), max(stepped[1], narrow["ci_upper"])
+    assert (wide["ci_lower"], wide["ci_upper"]) == pytest.approx(expected, rel=1e-6)
+    assert wide["ci_lower"] < narrow["ci_lower"]
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_respondents_two_counts_may_be_correlated(sign):
+    rng, group, design = np.random.default_rng(1), np.arange(1000) % 2 + 1, d.KowalczykWieczorkowski()
+    fits = []
+    for _ in range(400):
+        share = rng.random(1000)
+        masked, direct = rng.poisson(6 * share) + (rng.random(1000) < 0.2), rng.poisson(3 + sign * (6 * share - 3))
+        fits.append(design.estimate(masked, group, direct))
+    spread = np.std([fit.estimate for fit in fits], ddof=1)
+    assert_within_error(np.mean([fit.se for fit in fits]), spread, spread / 800**0.5)
+    found = findings(design, masked, group, direct, formula="1")
+    errors = found["estimates"]["moment"]["se"], found["regressions"]["linear"]["sensitive"]["Intercept"]["se"]
+    assert errors == pytest.approx((fits[-1].se,) * 2, rel=2 / 1000)  # HC3 divides by n − 1 once more
+
+
 def test_people_who_tick_the_top_count(shared):
     frame = pd.read_csv(shared / "data/exports/top_count.csv").assign(x=lambda rows: np.arange(len(rows)) % 7)
     found = mc.estimate(frame, LIST, response="y", group="treat", formula="x")

@@ -20,6 +20,9 @@ _SHOWN_LINES = 40
 def merge(stored: Record, asked: Record, study: Study, store: str) -> Record:
     """The union of the two, under the study that is asked for, or an error that shows why there is none."""
     if differences := foundation_differences(stored, asked):
+        if stored.study.name == asked.study.name and stored.study.version != asked.study.version:
+            remedy = "Its results still open. To add to them, install the version that wrote them. Otherwise choose"
+            raise refusal(store, differences, f"{remedy} a new store with --store.")
         raise refusal(store, differences, "Undo that, or choose a new store with --store.")
     remedy = f"Undo that, or choose a new store with --store and add --reuse {store} to keep what matches."
     if differences := _grid_differences(stored, asked):
