@@ -1,6 +1,7 @@
 """The command that analyses a real survey."""
 
 import contextlib
+import re
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any
@@ -50,6 +51,9 @@ def estimate(
         if len(values) > 1 and name != "p_item":
             raise InputError(f"--set {name} has {len(values)} values. Give one, with a decimal point.")
         parameters[name] = _value(values[0]) if len(values) == 1 else [_value(text) for text in values]
+    for text in epsilon or ():
+        if re.search(r"(?<![\d.])0,\d+(?![\d.])", text):
+            raise InputError(f"--epsilon {text} may have a decimal comma. Write 0.05, or 0.0,5 for two values.")
     distances = [_value(text) for text in names(epsilon)]
     if any(isinstance(distance, str) for distance in distances):
         raise InputError("--epsilon takes numbers, such as 0.02,0.05.")

@@ -36,11 +36,10 @@ class OutOfReach(InputError):
         return "Protection and exposure cannot be computed to their accuracy for distributions this skewed or narrow."
 
 
-def true_branches(branches: Sequence[Branch]) -> list[bool]:
-    """Which branches give the true value. A shift or scale that every telling answer has hides nothing."""
-    maps = {(branch.factor, branch.offset) for branch in branches if branch.is_telling}
-    true = maps if len(maps) == 1 else {(1, 0)}
-    return [not branch.is_random and (branch.factor, branch.offset) in true for branch in branches]
+def true_branches(branches: Sequence[Branch]) -> list[list[bool]]:
+    """For each known shift and scale under which the true value may be given, the branches that give it so."""
+    lines = [(b.factor, b.offset) if b.is_telling and not b.is_random else None for b in branches]
+    return [[line == own for line in lines] for own in dict.fromkeys(lines) if own] or [[False] * len(branches)]
 
 
 class _Classes(NamedTuple):
@@ -59,8 +58,12 @@ def disclosure(branches: tuple[Branch, ...], x: Distribution) -> Disclosure:
         raise OutOfReach
     if x.family == "lognormal" and x.var > _WIDEST_LOGNORMAL * x.mean**2:
         raise OutOfReach
+    return max((_refined(varying, is_true, x) for is_true in true_branches(varying)), key=lambda found: found.exposure)
+
+
+def _refined(branches: list[Branch], is_true: list[bool], x: Distribution) -> Disclosure:
     for refinement in (1, 2, 4, 8, 16):
-        classes = _classes(varying, [_mixture(branch, x, refinement) for branch in varying], x)
+        classes = _classes(branches, is_true, [_mixture(branch, x, refinement) for branch in branches], x)
         fine, coarse = map(_figures, classes.sums, classes.lost)
         if (np.abs(fine - coarse) < _ACCURACY).all():
             return Disclosure(*fine.clip(0, 1).tolist())
@@ -73,7 +76,7 @@ def _mixture(branch: Branch, x: Distribution, refinement: int) -> Mixture:
         return branch.mixture(x, max(effects, key=effects.__getitem__), refinement)
     # The product's own narrow classes stand in for a grid over both its terms. The coarse integral joins them in pairs.
     product = Branch(1, branch.factor)
-    classes = _classes([product], [_mixture(product, x, refinement)], x, 1 / (200 * refinement))
+    classes = _classes([product], [False], [_mixture(product, x, refinement)], x, 1 / (200 * refinement))
     order = np.argsort(classes.middles)
     middles, (fine, coarse) = classes.middles[order], classes.sums[:, :_TRUE, order]
     pairs = np.add.reduceat([*coarse, coarse[_CHANCE] * middles], np.arange(0, order.size, 2), axis=1)
@@ -105,11 +108,13 @@ def _first_cuts(branches: list[Branch], x: Distribution) -> Floats:
     return np.unique(np.concatenate(cuts))
 
 
-def _classes(branches: list[Branch], mixtures: list[Mixture], x: Distribution, heaviest: float = math.inf) -> _Classes:
+def _classes(
+    branches: list[Branch], is_true: list[bool], mixtures: list[Mixture], x: Distribution, heaviest: float = math.inf
+) -> _Classes:
     """A class's weight is its chance plus its share of X's variance. None is left above `heaviest`."""
     cuts = _first_cuts(branches, x)
     chances = np.array([branch.chance for branch in branches])
-    true_chances = chances * true_branches(branches)
+    true_chances = chances * is_true
 
     def tails_at(z: Floats) -> Floats:
         return np.array([_tails(mixture, x, z) for mixture in mixtures])

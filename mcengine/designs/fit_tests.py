@@ -92,6 +92,18 @@ def fit_test(
     return FitTest.of(model, misses, covariance - absorbed @ pseudo_inverse(information) @ absorbed.T, scales)
 
 
+def contradicts(counts: Floats, chances: Floats) -> bool:
+    """Whether Pearson's test rejects each question's chances. It makes no allowance for any that were fitted."""
+    width = max(counts.shape[1], chances.shape[1])
+    counts, chances = (np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in (counts, chances))
+    statistic, df = 0.0, 0
+    for seen, expected in zip(counts, counts.sum(axis=1, keepdims=True) * chances, strict=True):
+        classes = _pooled(expected)
+        statistic += (np.bincount(classes, seen - expected) ** 2 / np.bincount(classes, expected)).sum()
+        df += classes[-1]
+    return bool(df) and scipy.special.chdtrc(df, statistic) < REJECTION_LEVEL
+
+
 def pseudo_inverse(information: Floats) -> Floats:
     """Scaled first, so that a parameter's unit does not decide whether it counts."""
     units = np.sqrt(np.diag(information)) + 1e-150

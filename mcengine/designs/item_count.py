@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from mcengine.designs import free_law
 from mcengine.designs.counts import CountDesign, padded
-from mcengine.designs.design import UNSET, Fit, defaults_of
+from mcengine.designs.design import UNSET, Fit, Responses, defaults_of
 from mcengine.designs.likelihoods import FREE
 from mcengine.designs.maximum import Maximum, maximise
 from mcengine.designs.populations import Probability, Trait
@@ -60,6 +60,11 @@ class ItemCount(CountDesign):
 
     def questions_in(self, survey: Floats, moments: Moments, prevalence: float) -> list[Question]:
         return self.questions_under(self.observed_laws(survey, prevalence)) if self.unset() else self.questions()
+
+    def check_independence(self, survey: Floats, responses: Responses) -> None:
+        test = self.model_copy(update={"fit_control": "free"}).fit_test(survey, "ml")
+        if test is not None and test.rejection:
+            raise InputError("the neutral items seem to go with the trait, or some answers are false")
 
     def answer_rule(self, question: int) -> tuple[int, str]:
         highest = self.items + bool(self.masks()[question].any())

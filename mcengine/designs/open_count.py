@@ -157,7 +157,20 @@ class KowalczykWieczorkowski(Tian):
             errors[int(column == "direct"), rows] = shares / shares.sum() * (own - np.average(own, weights=shares))
         apart, together = (errors**2).sum(), (errors.sum(axis=0) ** 2).sum()
         scale = math.sqrt(together / apart) if together > 1e-20 else 1.0
-        return [fit._replace(se=scale * fit.se) for fit in self.fit(survey, estimators, scale * z)]
+        fits = []
+        for name in estimators:
+            own = scale if name in ("moment", "restricted") else max(scale, 1)  # a likelihood makes no use of pairs
+            (fit,) = self.fit(survey, [name], own * z)
+            fits.append(fit._replace(se=own * fit.se))
+        return fits
+
+    def check_independence(self, survey: Floats, responses: Responses) -> None:
+        for code in self.group_codes:
+            rows = np.flatnonzero(responses.group == code)
+            masked, direct = responses.answers[rows], np.asarray(responses.direct)[rows]
+            covariance = np.mean((masked - masked.mean()) * (direct - direct.mean()))
+            if abs(covariance) > max(0.1, 3 / math.sqrt(rows.size)) * masked.std() * direct.std():
+                raise InputError("the two counts are correlated, so the direct answer gives away part of the other")
 
     def weights(self, variances: Floats) -> Floats:
         """Each of the two differences counts by its precision."""

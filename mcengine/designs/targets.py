@@ -53,8 +53,12 @@ def solve(design: type[Design], population: Any, measure: str, target: float, **
         around = np.linspace(values[max(nearest - 1, 0)], values[min(nearest + 1, len(values) - 1)], 8)[1:-1]
         misses |= {value: miss(value) for value in around.tolist()}
     low, high = (float(extreme(list(misses.values()))) + target for extreme in (np.nanmin, np.nanmax))
+    if low < target < high:
+        raise InputError(f"No value of {name} gives {measure} = {target:g}: the measure jumps over it.")
+    # The search closed in on the nearer end only.
+    ends = f"{max(low, 0):.4g} to about {high:.2g}" if target <= low else f"about {max(low, 0):.2g} to {high:.4g}"
     raise InputError(
-        f"No value of {name} gives {measure} = {target:g}. It reaches from {max(low, 0):.4g} to {high:.4g}: choose a "
+        f"No value of {name} gives {measure} = {target:g}. It reaches from {ends}: choose a "
         "target in that range, or change the other parameters."
     )
 

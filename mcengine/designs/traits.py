@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from mcengine.designs.design import Design, Fit, is_unset
+from mcengine.designs.design import Design, Fit, Responses, is_unset
 from mcengine.designs.intervals import student
 from mcengine.designs.populations import Trait, worst_tenth
 from mcengine.validation import Floats
@@ -51,6 +51,9 @@ class TraitDesign(Design):
     def questions_in(self, survey: Any, moments: Moments, prevalence: float) -> list[Question]:
         """`questions`, with what the parameters leave open taken from a real survey."""
         return self.questions()
+
+    def check_independence(self, survey: Any, responses: Responses) -> None:
+        """Refuse a real survey whose answers tell more of the trait than `questions_in` can show."""
 
     def completed(self, guesses: dict[str, float]) -> Self:
         """With these values for the parameters that are not set."""

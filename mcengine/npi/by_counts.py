@@ -46,7 +46,7 @@ def prevalence_test(
 
     It decides as `scipy.stats.binomtest` does.
     """
-    if not hasattr(design, "chances_of_yes"):
+    if isinstance(design, type) or not hasattr(design, "chances_of_yes"):
         raise InputError("design must be one with a single yes/no answer, such as mc.designs.Warner(p=0.7).")
     no, yes = map(int, design.as_survey(design.checked(answers, None, None))[0, 0])
     (without, carrier), levels = design.chances_of_yes(), tail_levels(alpha, alternative)

@@ -88,7 +88,7 @@ def bootstrap_test(
     support: Support = "paper",
     rng: Seed = None,
 ) -> DecisionBootstrap:
-    """Any test, by the NPI bootstrap of each sample.
+    """Any test, by the NPI bootstrap of each of its independent samples.
 
     `test(*samples)` returns whether it rejects, a p-value, or an object with a `pvalue`, as SciPy's tests do.
     One that takes `axis` gets many resamples at once. A resample whose p-value is NaN, as when all its values tie,
@@ -111,6 +111,14 @@ def bootstrap_test(
     (observed,) = p_values(*(sample[None].copy() for sample in data))
     if math.isnan(observed):
         raise InputError("The test gives the samples themselves a p-value of NaN, so there is no decision to repeat.")
+    if len(data) > 1:
+        shuffled = [*data[:-1], np.random.default_rng(0).permutation(data[-1])]
+        again, unpaired = (p_values(*(sample[None].copy() for sample in each))[0] for each in (data, shuffled))
+        if again == observed and not math.isclose(unpaired, observed, rel_tol=1e-6):
+            raise InputError(
+                "The test pairs its samples, but each is resampled by itself. Give a one-sample test and the "
+                "differences instead."
+            )
     rejected, same = observed <= level, 0
     for count in pieces(n_b, sum(sample.size for sample in data)):
         futures = [resample(group, streams[g : g + 1], count, True)[1][0] for g, group in enumerate(groups)]

@@ -22,6 +22,8 @@ class Bounds(NamedTuple):
     high: float | None = None
     floor: float = -math.inf
     ceiling: float = math.inf
+    step: float = 0.0
+    """Stands in for the largest gap where all values are equal."""
 
 
 PAPER = Bounds()
@@ -66,7 +68,7 @@ def _ends(given: Any, support: Any) -> Bounds:
     if not (-math.inf if low is None else low) < (math.inf if high is None else high):
         raise InputError(
             f'support = {support!r} is not valid: give "paper", "unbounded", or its two ends in order. '
-            'An unknown end may be left out, as in (0, None) or "0,".'
+            'An unknown end may be left out, as in (0, None). In a grid, write the ends as text: "0,100" or "0,".'
         )
     return Bounds(low, high)
 
@@ -117,6 +119,7 @@ def edges_of(samples: Floats, bounds: Bounds = PAPER) -> Floats:
     inner.sort(axis=1)
     least, most = inner[:, 0], inner[:, -1]
     widest = (inner[:, 1:] - inner[:, :-1]).max(axis=1)
+    widest[widest == 0] = bounds.step
     edges[:, 0] = np.minimum(np.maximum(least - widest, bounds.floor), least) if bounds.low is None else bounds.low
     edges[:, -1] = np.maximum(np.minimum(most + widest, bounds.ceiling), most) if bounds.high is None else bounds.high
     outside = np.concatenate([least[least < edges[:, 0]], most[most > edges[:, -1]]])

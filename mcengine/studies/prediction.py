@@ -45,6 +45,7 @@ class Predictor(ABC):
             return _ByScores(design, m, statistics, epsilon, bounds)
         if support != PAPER:
             raise InputError("support is for quantities. Leave it out for a trait, whose design limits the answers.")
+        bounds = [each._replace(step=1.0) for each in bounds]  # the trait moves a score by up to one
         kind = _ByCounts if isinstance(design, YesNoDesign) else _ByScores
         return kind(design, m, [s for s in statistics if s.name == "mean"], epsilon, bounds)
 

@@ -36,11 +36,14 @@ class Analysis:
     def of(self, sample: Sample, covariates: pd.DataFrame, is_subgroup: bool = False) -> dict[str, Any]:
         figures, tests, notes = estimates(sample, self.z)
         found: dict[str, Any] = {"estimates": figures}
-        disclosed, omissions = privacy(sample, figures["moment"]["estimate"])
+        disclosed, omissions = privacy(sample, figures["moment"])
         found |= {"privacy": disclosed} if disclosed else {}
         notes += omissions
         if self.epsilon is not None:
-            found["reproducibility"] = _reproducibility(sample, self.epsilon, self.support)
+            try:
+                found["reproducibility"] = _reproducibility(sample, self.epsilon, self.support)
+            except InputError as error:
+                notes.append(f"Reproducibility is left out. {error}")
         if self.formula is not None:
             try:
                 regressions = self.formula.regress(sample, covariates, self.z)
@@ -61,6 +64,8 @@ def _reproducibility(sample: Sample, epsilon: Thresholds, support: Bounds) -> di
     if design.group_codes:
         design = design.model_copy(update={"allocation": np.mean(sample.responses.group == design.group_codes[0])})
     if isinstance(design, QuantitativeDesign):
+        if None in support[:2] and not np.ptp(sample.responses.answers):
+            raise InputError("The answers do not vary, so both ends of their support must be given.")
         ends = [None if end is None else float(design.scores(np.array(end))) for end in (support.low, support.high)]
         support = Bounds(*(ends if np.diff(design.scores(np.arange(2.0))) > 0 else ends[::-1]))  # type: ignore[arg-type]
     predictor = Predictor.of(design, None, n, [Statistic.named("mean", n)], epsilon, support)

@@ -17,6 +17,7 @@ _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", ".")
 _WORDS = {"yes": "1", "y": "1", "true": "1", "no": "0", "n": "0", "false": "0"}
 _GROUP_WORDS = _WORDS | {"treatment": "1", "treated": "1", "treat": "1", "control": "0"}
 _NUMBER = r"[+-]?(?:(?:[0-9]+|[1-9][0-9]{0,2}(?:T[0-9]{3})+)(?:D[0-9]*)?|D[0-9]+)(?:e[+-]?[0-9]+)?"
+_GROUPED = r"[+-]?[1-9][0-9]{0,2}(?:\.[0-9]{3})+"
 _PATTERNS = {
     mark: _NUMBER.replace("D", f"[{mark}]").replace("T", f"[{other}]") for mark, other in ((".", ","), (",", "."))
 }
@@ -102,6 +103,10 @@ class Columns:
         for word in text[text.isin(_WORDS)].unique():
             text = text.mask(text.isin([word]), _WORDS[word])
         may_be_either = self.table.may_have_decimal_commas or text.str.contains(",", regex=False).any()
+        # "1.800" beside 2300, or kept as text among typed numbers, may well be 1800.
+        has_mark = text.str.contains(".", regex=False).fillna(False)
+        if text[has_mark].str.fullmatch(_GROUPED).all():
+            may_be_either |= not np.isnan(typed).all() or text[~has_mark].str.fullmatch(r"[0-9]{3,}").any()
         marks = self.decimal or (".," if may_be_either else ".")
         fits = {mark: text.str.fullmatch(_PATTERNS[mark]).fillna(True).to_numpy(bool) for mark in marks}
         best = max(fits.values(), key=np.sum)

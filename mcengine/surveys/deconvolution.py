@@ -34,7 +34,10 @@ def hidden_share(branches: tuple[Branch, ...], answers: Floats, weights: Floats)
     unrelated = sum((_chances(b, np.zeros(1), cuts)[0] for b in branches if not b.is_telling), np.zeros(means.size))
     x = _grid(branches, _near_evidence(means, size * shares, size * unrelated))
     parts = np.array([_chances(branch, x, cuts) for branch in branches])
-    given_x, true = parts.sum(axis=0), parts[true_branches(branches)].sum(axis=0)
+    given_x, true = parts.sum(axis=0), np.max([parts[own].sum(axis=0) for own in true_branches(branches)], axis=0)
+    # No factor hides a zero.
+    is_zero = np.bincount(classes, answers != 0) == 0
+    true[:, is_zero] = parts[[branch.is_telling and branch.offset == 0 for branch in branches]].sum(axis=0)[:, is_zero]
     resamples = np.random.default_rng(0).multinomial(round(size), shares, _RESAMPLES) / round(size)
     laws = _likeliest(np.vstack([shares, resamples]), given_x)
     # Kolmogorov's distance at the 5% level, but no less than rounded answers account for.
@@ -52,8 +55,8 @@ def hidden_share(branches: tuple[Branch, ...], answers: Floats, weights: Floats)
 
 
 def _cuts(ordered: Floats) -> Floats:
-    """Between distinct answers, and closer together in the tails. A value that many give has a class to itself,
-    and no class spans one of the widest gaps.
+    """Between distinct answers, and closer together in the tails. Zero has a class to itself, as has a value that
+    many give, and no class spans one of the widest gaps.
     """
     reach = -scipy.special.ndtri(0.5 / ordered.size)
     ranks = np.unique(
@@ -64,6 +67,8 @@ def _cuts(ordered: Floats) -> Floats:
     values = np.unique(ordered)
     places, repeats = np.unique(np.searchsorted(values, ordered[ranks]), return_counts=True)
     below = np.unique([*places, *(places[repeats > 1] - 1), *np.argsort(np.diff(values))[-3:]])
+    zero = np.flatnonzero(values == 0)
+    below = np.union1d(below, np.append(zero - 1, zero))
     below = below[(below >= 0) & (below < values.size - 1)]
     return (values[below] + values[below + 1]) / 2
 

@@ -79,6 +79,9 @@ def estimate(
     named = {role: name for role, name in roles.items() if name is not None}
     if len(set(named.values())) < len(named):
         raise InputError("The response, group, direct and weights must be different columns.")
+    for role, name in (("response", response), ("group", group)):
+        if name in terms:
+            raise InputError(f"'{name}' is the {role}, so it cannot be a covariate. Take it out of the formula.")
     wanted = list(dict.fromkeys([*named.values(), *terms, *([] if by is None else [by])]))
     columns = Columns(read(data, wanted, encoding, sheet), decimal)
     labels = None if by is None else columns.labels(by)

@@ -17,7 +17,9 @@ from mcengine.validation import is_real
 
 _HEADER_WITHIN = 50
 _DELIMITERS = ";\t,|"  # a single column splits at none of them, and the first keeps its decimal commas
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum|mean|average)\s*:?\s*", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"\s*((grand )?totals?|sum|mean|average|median|sd|std\.? ?dev\.?|standard deviation)\s*:?\s*", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)

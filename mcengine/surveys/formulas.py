@@ -41,8 +41,9 @@ class Formula:
             except InputError as error:
                 found.notes.append(f"There is no {name} regression: {error}.")
                 continue
-            if found.offers(name, f"The {name} regression", fit.fit_test, sample.design):
-                found.figures[name] = {"n_used": len(x)} | _table(fit, terms, z)
+            if not found.offers(name, f"The {name} regression", fit.fit_test, sample.design):
+                continue
+            found.figures[name] = {"n_used": len(x)} | _table(fit, terms, z)
             if doubted := {term: doubt for term, doubt in zip(terms, fit.doubts, strict=False) if doubt}:
                 first = next(iter(doubted))
                 found.notes.append(

@@ -6,6 +6,8 @@ import numpy as np
 
 from mcengine.designs import QuantitativeDesign, Quantity
 from mcengine.designs.categorical import CategoricalDesign
+from mcengine.designs.counts import CountDesign
+from mcengine.designs.fit_tests import contradicts
 from mcengine.designs.populations import Trait
 from mcengine.designs.traits import TraitDesign, protection_of
 from mcengine.designs.yes_no import OneQuestionDesign
@@ -14,14 +16,14 @@ from mcengine.surveys.deconvolution import hidden_share
 from mcengine.surveys.sample import Sample
 
 
-def privacy(sample: Sample, estimate: float) -> tuple[dict[str, Any], list[str]]:
+def privacy(sample: Sample, moment: dict[str, float]) -> tuple[dict[str, Any], list[str]]:
     """The figures that the answers support, and a note on those that they do not."""
     design, found = sample.design, {}
     try:
         if isinstance(design, TraitDesign):
-            found = _of_trait(design, sample, min(max(estimate, 0), 1))
+            found = _of_trait(design, sample, moment)
         elif isinstance(design, QuantitativeDesign):
-            found = {"delta": _delta(design, sample, estimate)}
+            found = {"delta": _delta(design, sample, moment["estimate"])}
             answers = sample.responses.answers
             weights = np.ones(answers.size) if sample.weights is None else sample.weights
             found = hidden_share(design.taken_branches(), answers, weights) | found
@@ -30,11 +32,23 @@ def privacy(sample: Sample, estimate: float) -> tuple[dict[str, Any], list[str]]
     return found, []
 
 
-def _of_trait(design: TraitDesign, sample: Sample, prevalence: float) -> dict[str, Any]:
+def _of_trait(design: TraitDesign, sample: Sample, moment: dict[str, float]) -> dict[str, Any]:
+    prevalence, lower, upper = (min(max(moment[name], 0), 1) for name in ("estimate", "ci_lower", "ci_upper"))
     moments = [sample.moments(rows, answers) for rows, answers in sample.answers()]
     survey = sample.survey if sample.weights is None or isinstance(design, CategoricalDesign) else None
-    protection = protection_of(design.questions_in(survey, moments, prevalence), prevalence)
+    design.check_independence(survey, sample.responses)
+    questions = design.questions_in(survey, moments, prevalence)
+
+    def is_contradicted(share: float) -> bool:
+        chances = [question.chances(share) for question in design.questions_in(survey, moments, share)]
+        return contradicts(sample.survey[0], np.array(chances))
+
+    if isinstance(design, CountDesign) and all(map(is_contradicted, [prevalence, *np.linspace(lower, upper, 9)])):
+        raise InputError("the counts contradict the design's parameters, or the neutral count goes with the trait")
+    protection = protection_of(questions, prevalence)
     found: dict[str, Any] = {"protection": protection, "exposure": 1 - (1 - prevalence) * protection}
+    # At an estimate of 0 nobody seems exposed, though the trait may only be rare.
+    found["exposure_upper"] = 1 - (1 - upper) * protection_of(questions, upper)
     if isinstance(design, OneQuestionDesign):
         (posteriors,) = design.disclosure(Trait(prevalence=prevalence)).tolist()
         found["trait_given_answer"] = {str(answer): chance for answer, chance in enumerate(posteriors)}

@@ -14,6 +14,8 @@ from mcengine.surveys.newton import Likelihood, maximise
 from mcengine.surveys.sample import Sample
 from mcengine.validation import Floats, Ints
 
+_LARGEST_LOG_ODDS_SE = 0.5
+
 
 class Regression(NamedTuple):
     """A row of coefficients for the sensitive item and, where the neutral items have a model, one for them."""
@@ -106,5 +108,15 @@ def _likeliest(likelihood: Likelihood, equations: int, sample: Sample) -> tuple[
         covariance = influence @ influence.T * n / (n - 1)
     back = np.kron(np.eye(equations), likelihood.to_terms)
     estimate, variance = back @ point[: len(back)], np.diag(back @ covariance[: len(back), : len(back)] @ back.T)
-    value = float(at.values.sum()) if sample.weights is None else None
-    return point, Regression(estimate.reshape(equations, -1), np.sqrt(variance).reshape(equations, -1), None, value)
+    value, k = float(at.values.sum()) if sample.weights is None else None, len(likelihood.basis)
+    se = np.sqrt(variance).reshape(equations, -1)
+    # How each respondent's log odds move when a coefficient moves by its error, and the others follow.
+    moves = (likelihood.to_terms @ covariance[:k, :k] / se[0, :, None]) @ likelihood.basis
+    typical = np.sqrt(((moves * moves) ** 2).sum(axis=1) / (moves * moves).sum(axis=1))
+    doubts = [
+        f"the answers fix the log odds only to ±{move:.2g}, too loosely for a normal interval"
+        if move > _LARGEST_LOG_ODDS_SE
+        else None
+        for move in typical
+    ]
+    return point, Regression(estimate.reshape(equations, -1), se, log_likelihood=value, doubts=doubts)

@@ -7,7 +7,7 @@ import pytest
 from montecarlo import assert_binomial
 from scipy import stats
 
-from mcengine import designs, npi
+from mcengine import InputError, designs, npi
 
 ALTERNATIVES = ["two-sided", "greater", "less"]
 
@@ -126,3 +126,10 @@ def test_a_resample_with_no_spread_does_not_reject():
     found = npi.bootstrap_test(stats.ttest_ind, [0, 0, 0, 0, 1], [0, 0, 0, 0, 0, 2], rng=1)
     assert not found.rejects
     assert found.rp > 0.8
+
+
+@pytest.mark.parametrize("test", [stats.ttest_rel, stats.pearsonr, lambda x, y: stats.wilcoxon(x - y)])
+def test_a_paired_test_is_refused(test):
+    before = np.arange(20.0)
+    with pytest.raises(InputError, match="pairs its samples"):
+        npi.bootstrap_test(test, before + 1 + np.cos(before) / 10, before, rng=1)

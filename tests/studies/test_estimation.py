@@ -114,7 +114,7 @@ def test_equal_privacy(store, name):
         ({"design": "warner", "p": 0.7, "level": 95}, "level = 95"),
         ({"design": "warner", "p": 0.7, "target_protection": 0.5}, "none is"),
         ({"design": "forced", "target_protection": 0.5}, "p_yes and p_no are"),
-        ({"design": "warner", "target_protection": 1.5}, "reaches from 0 to 1"),
+        ({"design": "warner", "target_protection": 1.5}, "reaches from about 0 to 1"),
         ({"design": "item_count", "p_item": 0.5, "target_protection": 0.5}, "whole number"),
     ],
 )

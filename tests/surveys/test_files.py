@@ -117,6 +117,14 @@ def test_marks_that_could_separate_thousands(saved):
     assert mean("id;y\n1;1.500,5\n2;2.499,5\n") == mean('y\n"1,500.5"\n2499.5\n') == 2000
 
 
+@pytest.mark.parametrize("other", [2300, "2300"])
+def test_a_point_that_may_separate_thousands_is_not_guessed(other):
+    frame = pd.DataFrame({"y": [other, "1.800"]})
+    with pytest.raises(mc.InputError, match="decimal"):
+        mc.estimate(frame, ADDITIVE, response="y")
+    assert mc.estimate(frame, ADDITIVE, response="y", decimal=",")["estimates"]["moment"]["estimate"] == 2050
+
+
 @pytest.mark.parametrize("decimal", [None, ",", "."])
 def test_a_cell_that_is_a_number_is_never_parsed(tmp_path, decimal):
     for cells, mean in (([1.375, 2.125], 1.75), ([1.375, 2.125, "2.5" if decimal == "." else "2,5", None], 2)):

@@ -148,7 +148,7 @@ def test_answers_that_the_design_cannot_explain_have_no_privacy_figure(design):
 
 
 def test_a_control_parameter_that_is_set_is_kept_and_the_others_are_estimated():
-    wide = {"control": "negative_binomial", "control_size": 50.0, "control2_size": 40.0}
+    wide = {"control": "negative_binomial", "control_size": 1.05, "control2_size": 0.95}
     truth = d.KowalczykWieczorkowski(control="negative_binomial", control_mean=2, control_size=1)
     answers, group, direct = truth.simulate(d.Trait(prevalence=0.3), 4000, rng=1)
     frame = pd.DataFrame({"y": answers, "g": group, "x": direct})

@@ -111,6 +111,10 @@ def test_a_respondents_two_counts_may_be_correlated(sign):
         fits.append(design.estimate(masked, group, direct))
     spread = np.std([fit.estimate for fit in fits], ddof=1)
     assert_within_error(np.mean([fit.se for fit in fits]), spread, spread / 800**0.5)
+    assert (
+        design.estimate(masked, group, direct, estimator="ml").se
+        >= design.fit(design.as_survey(design.checked(masked, group, direct)), ["ml"], 1.96)[0].se
+    )
     found = findings(design, masked, group, direct, formula="1")
     errors = found["estimates"]["moment"]["se"], found["regressions"]["linear"]["sensitive"]["Intercept"]["se"]
     assert errors == pytest.approx((fits[-1].se,) * 2, rel=2 / 1000)  # HC3 divides by n − 1 once more
@@ -193,6 +197,47 @@ def test_protection_follows_the_shape_of_the_answers(design):
     assert_within_error(found["protection"], 0.30, found["protection_se"])
     assert found["protection_se"] < 0.02
     assert found["exposure"] == 0
+
+
+def test_no_factor_hides_a_zero():
+    rng = np.random.default_rng(1)
+    x = rng.lognormal(10, 0.7, 2000) * (rng.random(2000) > 0.3)
+    for design in (d.EichhornHayre(mu_s=1, var_s=0.1), d.OptionalMultiplicative(p=0.7, var_s=0.1)):
+        assert findings(design, untidy.scrambled(design, x, rng))["privacy"]["exposure"] == pytest.approx(1)
+
+
+def test_no_privacy_is_given_where_the_neutral_answers_tell_of_the_trait():
+    rng, group = np.random.default_rng(1), np.arange(20_000) % 2
+    trait, activity = rng.random(group.size) < 0.2, rng.gamma(1, 5, group.size)
+    count = rng.binomial(4, np.where(trait, 0.6, 0.25)) + group * trait
+    for found in (
+        findings(LIST, count, group),
+        findings(d.Tian(), count, group),
+        findings(d.Tian(control_mean=5), rng.poisson(1, group.size) + group * trait, group),
+        findings(d.KowalczykWieczorkowski(), rng.poisson(activity) + trait, group + 1, rng.poisson(activity)),
+    ):
+        assert "privacy" not in found
+        assert says(found, "Privacy is left out")
+
+
+def test_an_estimate_of_zero_does_not_pass_for_perfect_privacy():
+    design = d.Forced(p_yes=0.05, p_no=0.05)
+    found = findings(design, np.arange(500) < 25)
+    upper = d.Trait(prevalence=found["estimates"]["moment"]["ci_upper"])
+    assert found["privacy"]["exposure_upper"] == pytest.approx(design.exposure(upper))
+    assert found["privacy"]["exposure_upper"] > 0.3
+
+
+def test_a_logistic_term_that_rests_on_few_is_called_unreliable():
+    rows = np.arange(4000)
+    found = findings(d.Warner(p=0.7), rows % 20 < 9, covariates={"few": rows < 40}, formula="few")
+    assert says(found, "logistic regression", "unreliable for few.")
+
+
+def test_equal_counts_leave_room_for_one_more():
+    (row,) = findings(d.Tian(), np.zeros(40), np.arange(40) % 2, epsilon=0)["reproducibility"].values()
+    assert_within_error(row["rp_lower"], 0.25, row["mcse"])  # in each group, no future lies above the data
+    assert says(findings(d.Additive(mu_s=0), np.ones(40), epsilon=0), "Reproducibility is left out", "both ends")
 
 
 def test_an_unrelated_question_that_hides_nobody():

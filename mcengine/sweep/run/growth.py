@@ -21,8 +21,11 @@ def merge(stored: Record, asked: Record, study: Study, store: str) -> Record:
     """The union of the two, under the study that is asked for, or an error that shows why there is none."""
     if differences := foundation_differences(stored, asked):
         if stored.study.name == asked.study.name and stored.study.version != asked.study.version:
-            remedy = "Its results still open. To add to them, install the version that wrote them. Otherwise choose"
-            raise refusal(store, differences, f"{remedy} a new store with --store.")
+            raise InputError(
+                f"{store} was written by version {stored.study.version!r} of the study, and version "
+                f"{asked.study.version!r} gives other numbers. Its results still open. To add to them, install the "
+                "version that wrote them. Otherwise choose a new store with --store."
+            )
         raise refusal(store, differences, "Undo that, or choose a new store with --store.")
     remedy = f"Undo that, or choose a new store with --store and add --reuse {store} to keep what matches."
     if differences := _grid_differences(stored, asked):
