@@ -73,8 +73,15 @@ def fit(changes, estimator, law, fits_size, frees_size, n):
     return ours, partial(plain_designs.em, law, fits_size, frees_size, n, 2000)
 
 
+def free_law(n):
+    parameters = TRAIT | {"design": "item_count", "p_item": (0.8, 0.6, 0.4, 0.15), "n": n}
+    survey, ours = batch(mc.Estimation(), parameters, {"estimator": ("ml",)}, 2000)
+    return ours, partial(plain_designs.list_em, survey.design.control_laws()[0], n, 2000)
+
+
 def rows():
     for study in (estimation, reproducibility):
         yield from (Row(f"`{study.__name__}`, {name}", "NumPy", "n", SIZES, partial(study, name)) for name in DESIGNS)
     for name, arguments in FITS.items():
         yield Row(f"`estimation`, {name}", "NumPy EM", "n", (50, *SIZES[1:]), partial(fit, *arguments))
+    yield Row("`estimation`, a list's free `ml`", "NumPy EM", "n", (50, *SIZES[1:]), free_law)

@@ -81,3 +81,19 @@ def em(law, fits_size, frees_size, n, runs):
             prevalence, mean, alpha, total, direct, masked = (
                 a[going] for a in (prevalence, mean, alpha, total, direct, masked)
             )
+
+
+def list_em(law, n, runs):
+    """For a free law of the neutral count, with the same rule for stopping."""
+    rng, plain = np.random.default_rng(1), np.append(law, 0)
+    control, treated = (
+        rng.multinomial(n // 2, chances, runs) * 1.0 for chances in (plain, 0.8 * plain + 0.2 * np.roll(plain, 1))
+    )
+    prevalence, laws = np.full((runs, 1), 0.5), np.tile(np.append(np.full(law.size, 1 / law.size), 0), (runs, 1))
+    while prevalence.size:
+        with_trait = prevalence * np.roll(laws, 1, axis=1)
+        carriers = treated * with_trait / (with_trait + (1 - prevalence) * laws + 1e-300)
+        laws = (control + treated - carriers + np.roll(carriers, -1, axis=1)) / n
+        before, prevalence = prevalence, carriers.sum(axis=1, keepdims=True) / (n // 2)
+        if not (going := np.abs(prevalence - before)[:, 0] > 1e-6).all():
+            prevalence, laws, control, treated = (a[going] for a in (prevalence, laws, control, treated))
