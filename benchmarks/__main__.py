@@ -13,7 +13,7 @@ import surveys
 import sweeps
 from timing import entry, print_table
 
-from mcengine.allocator import keep_freed_memory
+from mcengine._utils.allocator import keep_freed_memory
 
 
 def line(row):

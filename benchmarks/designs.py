@@ -9,7 +9,7 @@ from scipy import stats
 from timing import Row
 
 import mcengine as mc
-from mcengine.streams import Streams
+from mcengine._random.streams import Streams
 
 SIZES = (5, 370, 3700, 100_000)
 QUANTITY, TRAIT = {"mu_x": 6, "var_x": 3}, {"prevalence": 0.2}

@@ -12,8 +12,8 @@ from distributed import Client, Scheduler, Security, Worker
 from timing import print_table
 
 import mcengine as mc
-from mcengine import api
-from mcengine.sweep.run.driver import Driver
+from mcengine.api import sweeps as api
+from mcengine.engine.driver import Driver
 
 WORKERS, THREADS = 50, 20
 

@@ -11,9 +11,9 @@ from scipy import stats
 from timing import Row
 
 from mcengine import npi
-from mcengine.bits import next_bits
-from mcengine.npi import lanes
-from mcengine.streams import seeded_states
+from mcengine._random import simd
+from mcengine._random.bits import next_bits
+from mcengine._random.streams import seeded_states
 
 SIZES = (5, 370, 3700, 100_000)
 rng = np.random.default_rng(1)
@@ -40,14 +40,14 @@ def against_scipy(n):
 
 @numba.njit
 def _random_words(stream, count):
-    state = lanes.load_lanes(stream)
-    for _ in range(0, count, lanes.LANES):
+    state = simd.load_lanes(stream)
+    for _ in range(0, count, simd.LANES):
         _, state = next_bits(state)
-    lanes.save_lanes(stream, state)
+    simd.save_lanes(stream, state)
 
 
 def against_bits(function, bits_each, n):
-    (stream,) = lanes.widen(seeded_states(1))
+    (stream,) = simd.widen(seeded_states(1))
     return ours(function, n), partial(_random_words, stream, n * draws(n) * bits_each // 64)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from mcengine import designs as d
-from mcengine.streams import seeded_states
+from mcengine._random.streams import seeded_states
 
 
 class Population(NamedTuple):

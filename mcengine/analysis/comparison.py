@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from mcengine._utils.validation import Floats, pick
 from mcengine.analysis.influence import Family, reduce, reported
 from mcengine.analysis.means import counts, where_done
 from mcengine.analysis.performance import errors, estimator_inputs, limits
 from mcengine.analysis.selection import check_axes
 from mcengine.analysis.targets import Level, Truth
 from mcengine.errors import InputError, suggest
-from mcengine.validation import Floats, pick
 
 CLOSENESS = ("closeness", "wins", "ties", "losses")
 

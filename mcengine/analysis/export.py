@@ -15,10 +15,10 @@ import pyarrow.csv
 import pyarrow.parquet
 import xarray as xr
 
+from mcengine._utils.statuses import Status
 from mcengine.analysis.formats import spreadsheet_text
 from mcengine.analysis.means import computed
 from mcengine.errors import InputError, suggest
-from mcengine.statuses import Status
 
 _VALUES_AT_ONCE = 2**22
 _SUFFIXES = (".csv", ".parquet", ".nc")

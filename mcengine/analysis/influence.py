@@ -14,7 +14,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from mcengine.validation import Floats
+from mcengine._utils.validation import Floats
 
 Formula: TypeAlias = Callable[..., Any]
 

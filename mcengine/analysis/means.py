@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from mcengine._utils.statuses import Status
+from mcengine._utils.validation import Floats
 from mcengine.analysis.influence import Family, reduce
 from mcengine.analysis.selection import finished, variables_of
 from mcengine.errors import InputError
-from mcengine.statuses import Status
-from mcengine.validation import Floats
 
 COUNTS = {f"n_{status.name.lower()}": status.value for status in (Status.DONE, Status.FAILED, Status.PENDING)}
 SUMMARIES = ["mean", "sd", "median", "q0.25", "q0.75", "iqr", "lower_whisker", "upper_whisker"]

@@ -7,13 +7,13 @@ import numpy as np
 import xarray as xr
 from dask.graph_manipulation import bind
 
+from mcengine._utils.proportions import normal_quantile
+from mcengine._utils.validation import Floats
 from mcengine.analysis.influence import Family, reduce, reported
 from mcengine.analysis.means import counts, status_of, where_done
 from mcengine.analysis.measures import MEASURES, possible
 from mcengine.analysis.targets import Level, Truth, confidence_level, true_value
 from mcengine.errors import InputError, suggest
-from mcengine.proportions import normal_quantile
-from mcengine.validation import Floats
 
 
 def performance(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mcengine.proportions import Z_95
+from mcengine._utils.proportions import Z_95
 
 _FIRST_REPLICATIONS = 64
 _STRIDE = 3.0

@@ -5,9 +5,9 @@ from typing import Any
 
 import xarray as xr
 
+from mcengine._utils.statuses import Status
+from mcengine._utils.validation import pick
 from mcengine.errors import InputError, suggest
-from mcengine.statuses import Status
-from mcengine.validation import pick
 
 
 def axes_of(data: xr.Dataset | xr.DataArray) -> list[str]:

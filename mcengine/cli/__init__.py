@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from mcengine import audience
+from mcengine._utils import audience
 from mcengine.cli import estimating, inspecting, results, running, sizing
 from mcengine.errors import InputError, SweepError
 

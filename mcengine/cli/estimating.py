@@ -82,7 +82,7 @@ def _design(name: str) -> Any:
 
     if ":" not in name:
         return design_named(name.strip().lower())
-    from mcengine.sweep.code.loading import imported
+    from mcengine.provenance.loading import imported
 
     with imported("design", name, Path()) as (found, _, _):
         if not (isinstance(found, type) and issubclass(found, Design)):

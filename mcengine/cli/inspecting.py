@@ -18,8 +18,8 @@ _SHOWN_PROBLEMS = 8
 
 def status(store: Store, as_json: AsJson = False) -> None:
     """Count what is done, failed and pending, and list failures."""
-    from mcengine.sweep.store import summary
-    from mcengine.sweep.store.reader import Reader
+    from mcengine.store import summary
+    from mcengine.store.reader import Reader
 
     reader = Reader.at(store)
     found = summary.summary(reader)
@@ -43,8 +43,8 @@ def status(store: Store, as_json: AsJson = False) -> None:
 
 def print_problems(store: str) -> None:
     """The commonest failures and warnings, each with one place where it occurs."""
-    from mcengine.sweep.store import summary
-    from mcengine.sweep.store.reader import Reader
+    from mcengine.store import summary
+    from mcengine.store.reader import Reader
 
     problems = summary.problems(Reader.at(store))
     totals: Counter[tuple[str, str]] = Counter()
@@ -74,7 +74,7 @@ def replay(
     """Rerun one replication, and print its outputs or traceback."""
     import numpy as np
 
-    from mcengine import api
+    from mcengine.api import sweeps as api
 
     cell = assignments(selection)
     if any(len(values) > 1 for values in cell.values()):
@@ -106,7 +106,7 @@ def verify(
     **options: Any,
 ) -> None:
     """List the files of a store that are damaged or missing."""
-    from mcengine import api
+    from mcengine.api import sweeps as api
 
     faults = api.verify(store, repair=repair, **options)
     if as_json:

@@ -120,8 +120,8 @@ def report(
 ) -> None:
     """Write one self-contained HTML page about a sweep."""
     from mcengine.analysis import report as pages
-    from mcengine.sweep.store import summary
-    from mcengine.sweep.store.reader import Reader
+    from mcengine.store import summary
+    from mcengine.store.reader import Reader
 
     ds, output = _selected(store, selection, level), output or beside(store, ".html")
     if output.suffix.lower() not in (".html", ".htm"):
@@ -149,8 +149,8 @@ def export(
 
 
 def _cap_notice(store: str) -> str:
-    from mcengine.sweep.store.reader import Reader
-    from mcengine.sweep.store.summary import cap_notice
+    from mcengine.store.reader import Reader
+    from mcengine.store.summary import cap_notice
 
     return cap_notice(Reader.at(store).record)
 
@@ -158,8 +158,8 @@ def _cap_notice(store: str) -> str:
 def _selected(store: str, selection: list[str] | None, level: str | None = None) -> "xr.Dataset":
     from mcengine.analysis.selection import select
     from mcengine.analysis.targets import with_level
-    from mcengine.sweep.store.dataset import open_dataset
-    from mcengine.sweep.store.files import files_at
+    from mcengine.store.dataset import open_dataset
+    from mcengine.store.files import files_at
 
     ds = select(open_dataset(files_at(store)), assignments(selection))
     return ds if level is None else with_level(ds, number_or_name(level))

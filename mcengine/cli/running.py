@@ -16,7 +16,7 @@ from mcengine.cli.run_options import with_run_options
 from mcengine.errors import InputError
 
 if TYPE_CHECKING:
-    from mcengine.sweep.run.resolution import Sweep
+    from mcengine.engine.sweep import Sweep
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Print cells, bytes and estimated time; write nothing.")]
 
@@ -43,7 +43,7 @@ def run(
     **options: Any,
 ) -> None:
     """Run an experiment. The same command again resumes or extends it."""
-    from mcengine import api
+    from mcengine.api import sweeps as api
 
     _carry_out(api.planned(file, store, reuse=reuse, **options), dry_run, as_json)
 
@@ -51,13 +51,13 @@ def run(
 @with_run_options
 def resume(store: Store, dry_run: DryRun = False, as_json: AsJson = False, **options: Any) -> None:
     """Finish the sweep in a store, without its experiment file."""
-    from mcengine import api
+    from mcengine.api import sweeps as api
 
     _carry_out(api.stored(store, **options), dry_run, as_json)
 
 
 def _carry_out(sweep: "Sweep", dry_run: bool, as_json: bool) -> None:
-    from mcengine import api
+    from mcengine.api import sweeps as api
 
     if dry_run:
         return _print_forecast(sweep, as_json)
@@ -76,7 +76,7 @@ def _carry_out(sweep: "Sweep", dry_run: bool, as_json: bool) -> None:
 def _print_forecast(sweep: "Sweep", as_json: bool) -> None:
     from rich.filesize import decimal
 
-    from mcengine.sweep.run.forecast import forecast
+    from mcengine.engine.forecast import forecast
 
     found = forecast(sweep)
     if as_json:

@@ -25,7 +25,7 @@ def size(
     **options: Any,
 ) -> None:
     """Find the least sample size that reaches a target, in each cell."""
-    from mcengine.sizing import solve
+    from mcengine.api.sample_sizes import solve
 
     parts = re.fullmatch(r"\s*(.+?)\s*([<>]?)=\s*(\S+)\s*", target)
     if parts is None or isinstance(value := number_or_name(parts[3]), str):

@@ -3,11 +3,11 @@
 from mcengine.designs.branches import Branch
 from mcengine.designs.continuous_count import ContinuousItemCount
 from mcengine.designs.design import Design, Estimate, Responses, design_named
+from mcengine.designs.distributions import Distribution
 from mcengine.designs.draws import Draws
 from mcengine.designs.em import em
 from mcengine.designs.fit_tests import FitTest
 from mcengine.designs.item_count import ChaudhuriChristofides, ItemCount
-from mcengine.designs.laws import Distribution
 from mcengine.designs.model_choice import model_choice, overdispersion_test
 from mcengine.designs.open_count import KowalczykWieczorkowski, Tian
 from mcengine.designs.populations import Probability, Quantity, Trait

@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from mcengine._utils.validation import Floats, is_real
+from mcengine.designs.distributions import Distribution, quadrature
 from mcengine.designs.draws import Draws
-from mcengine.designs.laws import Distribution, quadrature
 from mcengine.errors import InputError
-from mcengine.validation import Floats, is_real
 
 Term: TypeAlias = Distribution | float
 

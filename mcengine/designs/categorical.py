@@ -5,14 +5,14 @@ from abc import abstractmethod
 
 import numpy as np
 
+from mcengine._utils.validation import Floats
 from mcengine.designs.design import Responses, plotting_positions, refuse_unless
+from mcengine.designs.distributions import Distribution
 from mcengine.designs.draws import Draws
 from mcengine.designs.intervals import welch_df
-from mcengine.designs.laws import Distribution
 from mcengine.designs.moments import mean_scores
 from mcengine.designs.populations import Trait
 from mcengine.designs.traits import MomentEstimate, TraitDesign, never_zero
-from mcengine.validation import Floats
 
 
 class CategoricalDesign(TraitDesign):

@@ -8,12 +8,13 @@ import numpy as np
 import scipy
 from pydantic import Field, model_validator
 
+from mcengine._utils.validation import Floats
 from mcengine.designs import likelihoods
 from mcengine.designs.design import UNSET, Allocation, Fit, Responses, defaults_of, plotting_positions
+from mcengine.designs.distributions import Distribution, Family
 from mcengine.designs.draws import Draws
 from mcengine.designs.fit_tests import FitTest, fit_test
 from mcengine.designs.intervals import welch_df
-from mcengine.designs.laws import Distribution, Family
 from mcengine.designs.maximum import Maximum, maximise
 from mcengine.designs.moments import row_moments
 from mcengine.designs.populations import Mean, Trait, Variance
@@ -21,7 +22,6 @@ from mcengine.designs.profile import Model
 from mcengine.designs.quantiles import quantiles
 from mcengine.designs.traits import MomentEstimate, Moments, Question, TraitDesign, never_zero, widened
 from mcengine.errors import InputError
-from mcengine.validation import Floats
 
 _FAMILIES: dict[Family, int] = {
     "normal": likelihoods.NORMAL,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from mcengine._utils.validation import Floats
 from mcengine.designs.categorical import CategoricalDesign
 from mcengine.designs.design import Allocation, Fit
 from mcengine.designs.fit_tests import FitTest, fit_test
@@ -15,7 +16,6 @@ from mcengine.designs.maximum import Maximum, maximise
 from mcengine.designs.moments import mean_counts
 from mcengine.designs.profile import Model
 from mcengine.designs.traits import Question
-from mcengine.validation import Floats
 
 
 class CountDesign(CategoricalDesign):

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
+from mcengine._random.streams import Seed, seeded_states
+from mcengine._utils.proportions import normal_quantile
+from mcengine._utils.settings import Settings
+from mcengine._utils.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, one_of, whole_number
 from mcengine.designs.draws import Draws
 from mcengine.designs.fit_tests import FitTest
 from mcengine.designs.intervals import Terms, doubt_about_mean
 from mcengine.errors import InputError, suggest
-from mcengine.proportions import normal_quantile
-from mcengine.settings import Settings
-from mcengine.streams import Seed, seeded_states
-from mcengine.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, one_of, whole_number
 
 ESTIMATORS = ("moment", "restricted", "ml", "ml_moment_size")
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcengine._utils.validation import Floats
 from mcengine.designs.branches import Branch, Mixture
-from mcengine.designs.laws import Distribution
+from mcengine.designs.distributions import Distribution
 from mcengine.designs.populations import worst_tenth
 from mcengine.errors import InputError
-from mcengine.validation import Floats
 
 _ACCURACY = np.array([1e-4, 1e-3])
 _MOST_TERMS = 5e6

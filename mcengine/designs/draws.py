@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mcengine._random.streams import States
+from mcengine._utils.validation import Floats, Ints
 from mcengine.designs import variates
 from mcengine.designs.multinomial import multinomial
-from mcengine.streams import States
-from mcengine.validation import Floats, Ints
 
 
 class Draws:

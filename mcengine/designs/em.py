@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcengine._utils.validation import finite_sample
 from mcengine.errors import InputError
-from mcengine.validation import finite_sample
 
 
 class EmFit(NamedTuple):

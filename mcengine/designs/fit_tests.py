@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from mcengine.validation import Floats, Ints
+from mcengine._utils.validation import Floats, Ints
 
 REJECTION_LEVEL = 0.01
 

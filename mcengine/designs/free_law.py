@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from mcengine.compiled import inline, lean_kernel, routine
-from mcengine.validation import Floats
+from mcengine._utils.compilation import inline, lean_kernel, routine
+from mcengine._utils.validation import Floats
 
 ROWS = 8
 """Of the working space, which has a column for each count. The first is the law."""

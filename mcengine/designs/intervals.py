@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from mcengine.validation import Floats
+from mcengine._utils.validation import Floats
 
 # Sugden, Smith and Jones (2000) ask for 28 + 25·skewness². The samples whose intervals miss are those that understate
 # their skewness, so its factor is doubled.

@@ -9,6 +9,7 @@ import scipy
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from mcengine._utils.validation import Floats
 from mcengine.designs import free_law
 from mcengine.designs.counts import CountDesign, padded
 from mcengine.designs.design import UNSET, Fit, Responses, defaults_of
@@ -18,7 +19,6 @@ from mcengine.designs.populations import Probability, Trait
 from mcengine.designs.profile import Model
 from mcengine.designs.traits import Moments, Question, widened
 from mcengine.errors import InputError
-from mcengine.validation import Floats
 
 MAX_ITEMS = 100
 

@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mcengine.compiled import inline, routine
-from mcengine.validation import Floats
+from mcengine._utils.compilation import inline, routine
+from mcengine._utils.validation import Floats
 
 Terms: TypeAlias = tuple[float, float, float, float, float, float, float, float, float, float]
 

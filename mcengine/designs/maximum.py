@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcengine.compiled import inline, lean_kernel, routine
+from mcengine._utils.compilation import inline, lean_kernel, routine
+from mcengine._utils.validation import Floats
 from mcengine.designs.design import Fit
 from mcengine.designs.free_law import start_law
 from mcengine.designs.likelihoods import COUNTS, FREE
 from mcengine.designs.profile import A_BY_PI, B_BY_PI, GAIN, PI_BY_B, WIDTH, A, B, Model, Point, profile
-from mcengine.validation import Floats
 
 _EDGE = 1e-13  # an answer may be impossible at exactly 0 or 1
 _SCAN = 16

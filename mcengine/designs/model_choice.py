@@ -8,10 +8,10 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from mcengine._utils.validation import finite_sample
 from mcengine.designs.design import Design
 from mcengine.designs.open_count import NEGATIVE_BINOMIAL, POISSON, Tian
 from mcengine.errors import InputError
-from mcengine.validation import finite_sample
 
 
 class Overdispersion(NamedTuple):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mcengine.compiled import kernel
-from mcengine.validation import Floats
+from mcengine._utils.compilation import kernel
+from mcengine._utils.validation import Floats
 
 
 def row_moments(values: Floats) -> tuple[Floats, Floats]:

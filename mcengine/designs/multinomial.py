@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from mcengine.bits import State, load_state, next_uniform, save_state
-from mcengine.compiled import inline, kernel, routine
-from mcengine.streams import States
-from mcengine.validation import Floats, Ints
+from mcengine._random.bits import State, load_state, next_uniform, save_state
+from mcengine._random.streams import States
+from mcengine._utils.compilation import inline, kernel, routine
+from mcengine._utils.validation import Floats, Ints
 
 _LOG_FACTORIALS = np.array([math.lgamma(k + 1) for k in range(1024)])
 _RECIPROCALS = 1 / np.arange(1, 129)

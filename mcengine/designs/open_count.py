@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 from pydantic import Field
 
+from mcengine._utils.validation import Floats
 from mcengine.designs.counts import CountDesign
 from mcengine.designs.design import ESTIMATORS, UNSET, Fit, Responses, defaults_of, is_unset
 from mcengine.designs.likelihoods import MAX_COUNT
 from mcengine.designs.populations import Trait
 from mcengine.designs.traits import Moments, Question, widened
 from mcengine.errors import InputError
-from mcengine.validation import Floats
 
 POISSON, NEGATIVE_BINOMIAL = "poisson", "negative_binomial"
 

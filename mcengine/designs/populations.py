@@ -5,9 +5,9 @@ from typing import Annotated, Self, TypeAlias
 import numpy as np
 from pydantic import Field, model_validator
 
-from mcengine.designs.laws import Distribution, Family, check_mean
-from mcengine.settings import Settings
-from mcengine.validation import Floats
+from mcengine._utils.settings import Settings
+from mcengine._utils.validation import Floats
+from mcengine.designs.distributions import Distribution, Family, check_mean
 
 Mean: TypeAlias = Annotated[float, Field(ge=-1e50, le=1e50)]
 Variance: TypeAlias = Annotated[float, Field(gt=0, le=1e100)]

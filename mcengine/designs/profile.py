@@ -5,10 +5,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mcengine.compiled import inline, routine
+from mcengine._utils.compilation import inline, routine
+from mcengine._utils.validation import Floats
 from mcengine.designs.free_law import free_profile
 from mcengine.designs.likelihoods import COUNTS, FREE, Terms, continuous_terms, count_terms
-from mcengine.validation import Floats
 
 Point: TypeAlias = tuple[float, float, float, float]
 """A prevalence, and the profile's value, slope and information there."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
-from mcengine.validation import Floats
+from mcengine._utils.validation import Floats
 
 _PIECE = 8192
 _TOLERANCE = 1e-12

@@ -8,17 +8,17 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
+from mcengine._utils.validation import MAX_SAMPLE_SIZE, Floats, one_of, whole_number
 from mcengine.designs.branches import Branch, calibration, moments_of
 from mcengine.designs.design import Design, Fit, Responses, plotting_positions
 from mcengine.designs.disclosure import disclosure
+from mcengine.designs.distributions import Distribution
 from mcengine.designs.draws import Draws
 from mcengine.designs.intervals import student
-from mcengine.designs.laws import Distribution
 from mcengine.designs.moments import row_moments
 from mcengine.designs.populations import Quantity
 from mcengine.designs.quantiles import quantiles
 from mcengine.errors import InputError
-from mcengine.validation import MAX_SAMPLE_SIZE, Floats, one_of, whole_number
 
 
 class QuantitativeDesign(Design):

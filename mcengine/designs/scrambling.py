@@ -6,7 +6,7 @@ from pydantic import Field
 
 from mcengine.designs.branches import Branch
 from mcengine.designs.design import UNSET
-from mcengine.designs.laws import Distribution, Family, check_mean
+from mcengine.designs.distributions import Distribution, Family, check_mean
 from mcengine.designs.populations import Mean, Probability, Variance
 from mcengine.designs.quantitative import QuantitativeDesign
 from mcengine.errors import InputError

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy
 
+from mcengine._utils.validation import one_of
 from mcengine.designs.design import UNSET, Design
 from mcengine.errors import InputError
-from mcengine.validation import one_of
 
 _ZOOMS = 12
 _LARGEST_MISS = 1e-4

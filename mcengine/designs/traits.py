@@ -6,10 +6,10 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from mcengine._utils.validation import Floats
 from mcengine.designs.design import Design, Fit, Responses, is_unset
 from mcengine.designs.intervals import student
 from mcengine.designs.populations import Trait, worst_tenth
-from mcengine.validation import Floats
 
 Moments: TypeAlias = list[tuple[float, float]]
 """The mean and the variance of the answers to each question."""

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from mcengine.bits import State, load_state, next_bits, next_normal_excess, next_uniform, save_state
-from mcengine.compiled import inline, kernel
-from mcengine.streams import States
-from mcengine.validation import Floats
+from mcengine._random.bits import State, load_state, next_bits, next_normal_excess, next_uniform, save_state
+from mcengine._random.streams import States
+from mcengine._utils.compilation import inline, kernel
+from mcengine._utils.validation import Floats
 
 _LAYERS, _TAIL = 256, 3.6541528853610088  # with that many layers of equal area, the tail starts here
 

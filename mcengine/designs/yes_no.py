@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 from pydantic import model_validator
 
+from mcengine._utils.validation import Floats
 from mcengine.designs.categorical import CategoricalDesign
 from mcengine.designs.design import Fit
 from mcengine.designs.fit_tests import FitTest, fit_test
@@ -15,7 +16,6 @@ from mcengine.designs.intervals import Terms
 from mcengine.designs.populations import Probability
 from mcengine.designs.traits import Question
 from mcengine.errors import InputError
-from mcengine.validation import Floats
 
 _LEAST_COUNT = 10
 

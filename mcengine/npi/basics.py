@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcengine._utils.validation import finite_sample, numeric
 from mcengine.errors import InputError
 from mcengine.npi.support import Support, bounds_of, edges_of
-from mcengine.validation import finite_sample, numeric
 
 
 def probability(y: ArrayLike, event: ArrayLike, *, support: Support = "unbounded") -> tuple[float, float]:

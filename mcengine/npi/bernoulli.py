@@ -6,7 +6,7 @@ adds those in the interval between the last success and the first failure.
 
 import numpy as np
 
-from mcengine.validation import Floats, Ints
+from mcengine._utils.validation import Floats, Ints
 
 
 def within(successes: int, n: int, m: int, low: Ints, high: Ints) -> tuple[Floats, Floats]:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcengine._utils.validation import finite_number, finite_sample
 from mcengine.errors import InputError
 from mcengine.npi import bernoulli, null_laws
 from mcengine.npi.decisions import DecisionBounds, decision
 from mcengine.npi.null_laws import Alternative, accepted, tail_levels
-from mcengine.validation import finite_number, finite_sample
 
 
 def quantile_test(

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcengine._random.streams import Seed
+from mcengine._utils.validation import Floats, Ints, finite_number, finite_sample, whole_number
 from mcengine.npi import null_laws
 from mcengine.npi.decisions import DecisionBounds, by_orderings
 from mcengine.npi.null_laws import Alternative, accepted, normal_sides, sides, tail_levels
 from mcengine.npi.support import UNBOUNDED, edges_of
-from mcengine.streams import Seed
-from mcengine.validation import Floats, Ints, finite_number, finite_sample, whole_number
 
 _MOST_SIGN_FLIPS = 13  # up to this many tied values SciPy tries every pattern of signs
 

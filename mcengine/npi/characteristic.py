@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mcengine.compiled import inline, kernel, routine
-from mcengine.npi import lanes
-from mcengine.npi.lanes import LANES, aligned_zeros, load, store
-from mcengine.validation import Floats, Ints
+from mcengine._random import simd
+from mcengine._random.simd import LANES, aligned_zeros, load, store
+from mcengine._utils.compilation import inline, kernel, routine
+from mcengine._utils.validation import Floats, Ints
 
 Complexes: TypeAlias = NDArray[np.complex128]
 
@@ -82,7 +82,7 @@ def _by_alignment(phases: Floats, count: int, table: Floats) -> Floats:
             store(re, i, x)
             store(im, i, y)
             sum_re, sum_im = sum_re + x, sum_im + y
-        out[k] = table[min(int((lanes.total(sum_re) ** 2 + lanes.total(sum_im) ** 2) * scale), table.size - 1)]
+        out[k] = table[min(int((simd.total(sum_re) ** 2 + simd.total(sum_im) ** 2) * scale), table.size - 1)]
     return out
 
 

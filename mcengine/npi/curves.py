@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mcengine.npi.lanes import widen
+from mcengine._random.simd import widen
+from mcengine._random.streams import States
+from mcengine._utils.validation import Floats, Ints
 from mcengine.npi.resampling import resample
 from mcengine.npi.sampling import GROUP, sample_orderings
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Intervals
-from mcengine.npi.tally import Tally, Thresholds
-from mcengine.streams import States
-from mcengine.validation import Floats, Ints
+from mcengine.npi.threshold_counts import ThresholdCounts, Thresholds
 
 _VALUES_AT_ONCE = 2**17  # so that they stay in the processor's cache
 
@@ -43,7 +43,7 @@ def bootstrap_shares(
     """RP by row, statistic, `n_b` and ε. The values of `n_b` are prefixes of one sequence of resamples."""
     rows, streams = len(states[0]), [widen(each) for each in states]
     keeps_values = any(statistic.name != "mean" for statistic in statistics) or np.isinf(groups[0].edges[0]).any()
-    tallies = [Tally(epsilon, n_b, slack(groups, statistic)) for statistic in statistics]
+    tallies = [ThresholdCounts(epsilon, n_b, slack(groups, statistic)) for statistic in statistics]
     centres = [_centred_estimate(groups[0], statistic)[:, None] for statistic in statistics]
     for count in pieces(int(n_b.max()), rows * groups[0].m if keeps_values else 1 + rows // 8):
         drawn = [resample(group, own, count, bool(keeps_values)) for group, own in zip(groups, streams, strict=True)]
@@ -72,7 +72,7 @@ def sampled_shares(
     """
     rows, streams = len(states[0]), [widen(each) for each in states]
     keeps_places = any(statistic.name != "mean" for statistic in statistics)
-    tallies = [Tally(epsilon, n_o, np.resize(slack(groups, statistic), 2 * rows)) for statistic in statistics]
+    tallies = [ThresholdCounts(epsilon, n_o, np.resize(slack(groups, statistic), 2 * rows)) for statistic in statistics]
     for count in pieces(int(n_o.max()), rows * groups[0].m if keeps_places else 4 + rows // 4, GROUP):
         drawn = [sample_orderings(group, own, count, keeps_places) for group, own in zip(groups, streams, strict=True)]
         means, places = drawn[0]

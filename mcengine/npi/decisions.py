@@ -12,18 +12,18 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from mcengine._random.simd import widen
+from mcengine._random.streams import Seed, seeded_states
+from mcengine._utils.proportions import share_se
+from mcengine._utils.validation import Floats, Ints, finite_number, finite_sample, whole_number
 from mcengine.errors import InputError
 from mcengine.npi.curves import pieces
-from mcengine.npi.lanes import widen
 from mcengine.npi.null_laws import sides, tail_levels
 from mcengine.npi.resampling import resample
 from mcengine.npi.sampling import GROUP, sample_orderings
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Bounds, Intervals, Support, bounds_of, edges_of
-from mcengine.npi.tally import MAX_DRAWS
-from mcengine.proportions import share_se
-from mcengine.streams import Seed, seeded_states
-from mcengine.validation import Floats, Ints, finite_number, finite_sample, whole_number
+from mcengine.npi.threshold_counts import MAX_DRAWS
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcengine.compiled import kernel
+from mcengine._utils.compilation import kernel
+from mcengine._utils.validation import Floats, Ints, finite_sample
 from mcengine.errors import InputError
 from mcengine.npi.curves import distances, pieces, ranges, slack
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Intervals, future_size
-from mcengine.npi.tally import Tally, Thresholds
-from mcengine.validation import Floats, Ints, finite_sample
+from mcengine.npi.threshold_counts import ThresholdCounts, Thresholds
 
 MAX_ENUMERATED = 200_000_000
 MAX_LISTED_COUNTS = 50_000_000
@@ -63,7 +63,7 @@ def enumerated_shares(intervals: Intervals, statistic: Statistic, epsilon: Thres
     """Lower and upper RP by ε over all orderings, for one sample."""
     n, m = intervals.n, intervals.m
     total = math.comb(n + m, m)
-    tally = Tally(epsilon, np.array([total]), slack([intervals], statistic).repeat(2))
+    tally = ThresholdCounts(epsilon, np.array([total]), slack([intervals], statistic).repeat(2))
     if statistic.name == "mean":
         walk, sums = np.zeros((4, min(n, m) + 2), np.int64), np.zeros((2, min(n, m) + 2))
         walk[_LEFT, 0] = m

@@ -15,16 +15,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mcengine._random.streams import seeded_states
+from mcengine._utils.proportions import share_se
+from mcengine._utils.validation import Floats
 from mcengine.npi.characteristic import Orderings
 from mcengine.npi.curves import sampled_shares, slack
 from mcengine.npi.enumeration import enumerated_shares, is_enumerable
 from mcengine.npi.inversion import Spectrum, Sum, lattice_step
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Intervals
-from mcengine.npi.tally import Thresholds
-from mcengine.proportions import share_se
-from mcengine.streams import seeded_states
-from mcengine.validation import Floats
+from mcengine.npi.threshold_counts import Thresholds
 
 TOLERANCE = 1e-4
 MEAN = Statistic("mean")

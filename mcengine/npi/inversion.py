@@ -7,9 +7,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from mcengine.compiled import kernel
+from mcengine._utils.compilation import kernel
+from mcengine._utils.validation import Floats, Ints
 from mcengine.npi.characteristic import Complexes, Orderings
-from mcengine.validation import Floats, Ints
 
 OUTSIDE = 1e-8
 """The chance of lying beyond one end of a sum's range."""

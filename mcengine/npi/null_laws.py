@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import scipy
 
+from mcengine._utils.validation import Floats, Ints, one_of
 from mcengine.errors import InputError
-from mcengine.validation import Floats, Ints, one_of
 
 Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
 

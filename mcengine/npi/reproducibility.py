@@ -8,18 +8,18 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcengine._random.simd import widen
+from mcengine._random.streams import Seed, States, seeded_states
+from mcengine._utils.proportions import Interval, share_interval, share_se
+from mcengine._utils.validation import Floats, finite_sample, whole_number
 from mcengine.errors import InputError
 from mcengine.npi import curves
 from mcengine.npi.enumeration import enumerated_shares, is_enumerable
 from mcengine.npi.exact import TOLERANCE, exact_shares
-from mcengine.npi.lanes import widen
 from mcengine.npi.resampling import resample
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Intervals, Support, bounds_of, future_size
-from mcengine.npi.tally import MAX_DRAWS, Tally, Thresholds
-from mcengine.proportions import Interval, share_interval, share_se
-from mcengine.streams import Seed, States, seeded_states
-from mcengine.validation import Floats, finite_sample, whole_number
+from mcengine.npi.threshold_counts import MAX_DRAWS, ThresholdCounts, Thresholds
 
 MAX_RETURNED_VALUES = 10**9
 
@@ -211,7 +211,7 @@ def _any_statistic(
         return np.array(values, float)
 
     (estimate,), streams = evaluate(sample[None].copy()), widen(states)
-    tally = Tally(epsilon, np.array([n_b]), np.array([8 * np.spacing(abs(estimate))]))
+    tally = ThresholdCounts(epsilon, np.array([n_b]), np.array([8 * np.spacing(abs(estimate))]))
     for count in curves.pieces(n_b, intervals.m):
         tally.add(np.abs(evaluate(resample(intervals, streams, count, True)[1][0]) - estimate)[None])
     return float(estimate), tally.shares()[0, 0]

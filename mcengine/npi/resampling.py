@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from mcengine.bits import next_bits
-from mcengine.compiled import inline, kernel
-from mcengine.npi import lanes
-from mcengine.npi.lanes import LANES, aligned_zeros, load, load_pair, pair, store
+from mcengine._random import simd
+from mcengine._random.bits import next_bits
+from mcengine._random.simd import LANES, aligned_zeros, load, load_pair, pair, store
+from mcengine._random.streams import States
+from mcengine._utils.compilation import inline, kernel
+from mcengine._utils.validation import Floats
 from mcengine.npi.support import Intervals
 from mcengine.npi.tails import draw_with_tails
-from mcengine.streams import States
-from mcengine.validation import Floats
 
 
 def resample(intervals: Intervals, streams: States, count: int, keeps_values: bool) -> tuple[Floats, Floats]:
     """The next `count` resamples of each row: their means and, if asked for, their values.
 
-    Both are measured from the sample's mean. `streams` come from `lanes.widen`, and advance in place.
+    Both are measured from the sample's mean. `streams` come from `simd.widen`, and advance in place.
     """
     edges, m = intervals.edges, intervals.m
     is_bounded = np.isfinite(edges[0, -1] - edges[0, 0])
@@ -48,12 +48,12 @@ def _draw(edges: Floats, m: int, streams: States, means: Floats, values: Floats)
     for row in range(len(edges)):
         for i in range(first_count):
             initial[2 * i], initial[2 * i + 1] = edges[row, i], edges[row, i + 1] - edges[row, i]
-        state = lanes.load_lanes(streams[row])
+        state = simd.load_lanes(streams[row])
         for draw in range(0, m, LANES):
             state = _choose(state, choices, draw, slots, positions)
         for number in range(means.shape[1]):
             if number == means.shape[1] - 1:
-                lanes.save_lanes(streams[row], state)
+                simd.save_lanes(streams[row], state)
             for i in range(0, 2 * first_count, LANES):
                 store(pieces, i, load(initial, i))
             total = pair(0.0, 0.0)
@@ -66,7 +66,7 @@ def _draw(edges: Floats, m: int, streams: States, means: Floats, values: Floats)
                 for draw in range(whole, m):
                     total = total + _place(pieces, appended, np.uint64(draw), slots, positions)
                 state = _choose(state, choices, whole, slots, positions)
-            means[row, number] = lanes.lane(total, 0) * share
+            means[row, number] = simd.lane(total, 0) * share
             for draw in range(values.shape[2]):
                 values[row, number, draw] = appended[2 * draw]
 
@@ -75,11 +75,11 @@ def _draw(edges: Floats, m: int, streams: States, means: Floats, values: Floats)
 def _choose(state: Any, choices: Floats, first: int, slots: Any, positions: Floats) -> Any:
     """For a vector of draws: one uniform number's whole part is the interval, the rest the position."""
     bits, state = next_bits(state)
-    uniform = lanes.bits_as_float((bits >> 12) | 0x3FF0000000000000) - 1.0
+    uniform = simd.bits_as_float((bits >> 12) | 0x3FF0000000000000) - 1.0
     scaled = uniform * load(choices, first)
-    chosen = lanes.to_index(scaled)
+    chosen = simd.to_index(scaled)
     store(slots, first, chosen + chosen)
-    store(positions, first, scaled - lanes.to_float(chosen))
+    store(positions, first, scaled - simd.to_float(chosen))
     return state
 
 
@@ -88,8 +88,8 @@ def _place(pieces: Floats, appended: Floats, draw: np.uint64, slots: Any, positi
     """Cut one interval, and return the right piece, which starts at the new value."""
     slot = np.uint32(slots[draw])
     piece = load_pair(pieces, slot)
-    left = lanes.lane(piece * positions[draw], 1)
+    left = simd.lane(piece * positions[draw], 1)
     right = piece + pair(left, left) * pair(1.0, -1.0)
-    store(pieces, slot, pair(lanes.lane(piece, 0), left))
+    store(pieces, slot, pair(simd.lane(piece, 0), left))
     store(appended, draw + draw, right)
     return right

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcengine.bits import State, count_ones, index_below, load_state, next_bits, save_state
-from mcengine.compiled import inline, kernel
-from mcengine.npi import lanes
-from mcengine.npi.lanes import LANES, aligned_zeros, load, store
+from mcengine._random import simd
+from mcengine._random.bits import State, count_ones, index_below, load_state, next_bits, save_state
+from mcengine._random.simd import LANES, aligned_zeros, load, store
+from mcengine._random.streams import States
+from mcengine._utils.compilation import inline, kernel
+from mcengine._utils.validation import Floats
 from mcengine.npi.support import Intervals
-from mcengine.streams import States
-from mcengine.validation import Floats
 
 GROUP = 32
 """Orderings are drawn in groups, so that the processor works on several at once."""
@@ -38,7 +38,7 @@ def sample_orderings(intervals: Intervals, streams: States, count: int, keeps_pl
     """The next `count` orderings for each stream, of one sample or of a sample for each.
 
     Gives the least and the greatest future mean and, if asked for, each future's interval. `streams` come
-    from `lanes.widen`, and advance in place. A sequence goes on unbroken only after a multiple of GROUP.
+    from `simd.widen`, and advance in place. A sequence goes on unbroken only after a multiple of GROUP.
     """
     means = np.empty((2, len(streams), count))
     places = np.empty((len(streams), count, intervals.m if keeps_places else 0), np.int32)
@@ -70,7 +70,7 @@ def _draw(samples: Floats, m: int, recipe: _Recipe, streams: States, means: Floa
         edges = samples[row % len(samples)]
         for j in range(n if row < len(samples) else 0):
             gaps_below[j], gaps_above[j] = edges[j + 1] - edges[j], edges[j + 2] - edges[j + 1]
-        wide_state, state = lanes.load_lanes(streams[row]), load_state(streams[row])
+        wide_state, state = simd.load_lanes(streams[row]), load_state(streams[row])
         for first in range(0, means.shape[2], GROUP):
             wide_state = _draw_bits(words, width, in_use, n, recipe, jobs, wide_state)
             state = _correct_counts(words, width, n + m, jobs, state)
@@ -88,7 +88,7 @@ def _draw(samples: Floats, m: int, recipe: _Recipe, streams: States, means: Floa
                 _find_ones(words, member * width, n + m, ~np.uint64(0), zeros)
                 for k in range(m):
                     places[row, first + member, k] = zeros[k] - k
-        lanes.save_lanes(streams[row], wide_state)
+        simd.save_lanes(streams[row], wide_state)
         save_state(streams[row], state)
 
 
@@ -105,8 +105,8 @@ def _draw_bits(words: States, width: int, in_use: States, n: int, recipe: _Recip
                 vector = vector | bits if recipe.density >> digit & 1 else vector & bits
             vector = (vector ^ recipe.invert) & load(in_use, first)
             store(words, row * width + first, vector)
-            ones = ones + lanes.count_ones(vector)
-        surplus = np.int64(lanes.total(ones)) - n
+            ones = ones + simd.count_ones(vector)
+        surplus = np.int64(simd.total(ones)) - n
         jobs[np.uint64(row)] = abs(surplus) << 16 | row << 1 | (surplus < 0)
         row += 1 if abs(surplus) <= recipe.leeway else 0
     return state
@@ -155,8 +155,8 @@ def _weighted_gaps(ones: Any, n: int, gaps_below: Floats, gaps_above: Floats) ->
     below = above = load(gaps_below, n)  # the padding: zeros
     ranks = load(_RANKS, 0)
     for j in range(0, n, LANES):
-        futures = lanes.to_float(load(ones, j) - ranks)
+        futures = simd.to_float(load(ones, j) - ranks)
         below = below + futures * load(gaps_below, j)
         above = above + futures * load(gaps_above, j)
         ranks = ranks + LANES
-    return lanes.total(below), lanes.total(above)
+    return simd.total(below), simd.total(above)

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from mcengine.compiled import inline, kernel
+from mcengine._utils.compilation import inline, kernel
+from mcengine._utils.validation import Floats, Ints
 from mcengine.errors import InputError, suggest
-from mcengine.validation import Floats, Ints
 
 _QUANTILES = {"median": ((0.5, 1.0),), "iqr": ((0.25, -1.0), (0.75, 1.0))}
 _NAMES = ("mean", "median", "q0.25", "var", "sd", "iqr")

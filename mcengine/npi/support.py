@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcengine._utils.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, whole_number
 from mcengine.errors import InputError
-from mcengine.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, whole_number
 
 Support: TypeAlias = Literal["paper", "unbounded"] | tuple[float | None, float | None]
 

@@ -9,10 +9,10 @@ import math
 import numpy as np
 import scipy
 
-from mcengine.bits import load_state, next_normal_excess, next_uniform, save_state
-from mcengine.compiled import kernel
-from mcengine.streams import States
-from mcengine.validation import Floats
+from mcengine._random.bits import load_state, next_normal_excess, next_uniform, save_state
+from mcengine._random.streams import States
+from mcengine._utils.compilation import kernel
+from mcengine._utils.validation import Floats
 
 
 def draw_with_tails(edges: Floats, streams: States, values: Floats) -> None:

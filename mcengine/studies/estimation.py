@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from mcengine._random.streams import Streams
+from mcengine._utils.proportions import normal_quantile
+from mcengine._utils.validation import MAX_SAMPLE_SIZE, one_of, whole_number
 from mcengine.designs.design import ESTIMATORS
-from mcengine.proportions import normal_quantile
-from mcengine.streams import Streams
+from mcengine.experiment.study import Cell, Outputs, Parameters, Rows, Shared
 from mcengine.studies.survey import ATTRIBUTES, Survey, SurveyStudy
-from mcengine.sweep.study import Cell, Outputs, Parameters, Rows, Shared
-from mcengine.validation import MAX_SAMPLE_SIZE, one_of, whole_number
 
 _VARIABLES = ("estimate", "se", "ci_lower", "ci_upper")
 

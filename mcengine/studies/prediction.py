@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from mcengine._random.streams import States
+from mcengine._utils.validation import Floats, Ints
 from mcengine.designs import QuantitativeDesign, YesNoDesign
 from mcengine.errors import InputError
 from mcengine.npi import bernoulli, curves
@@ -16,9 +18,7 @@ from mcengine.npi.enumeration import enumerated_shares, is_enumerable
 from mcengine.npi.exact import TOLERANCE, exact_shares
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import PAPER, Bounds, Intervals
-from mcengine.npi.tally import Thresholds
-from mcengine.streams import States
-from mcengine.validation import Floats, Ints
+from mcengine.npi.threshold_counts import Thresholds
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from mcengine._random.streams import States, Streams
+from mcengine._utils.validation import MAX_SAMPLE_SIZE, Ints, one_of, whole_number
 from mcengine.designs import QuantitativeDesign, YesNoDesign
 from mcengine.errors import InputError
+from mcengine.experiment.study import REQUIRED, Cell, Outputs, Parameters, Rows, Shared
+from mcengine.experiment.values import Value
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import bounds_of, future_size
-from mcengine.npi.tally import MAX_DRAWS, Thresholds
-from mcengine.streams import States, Streams
+from mcengine.npi.threshold_counts import MAX_DRAWS, Thresholds
 from mcengine.studies.prediction import Predictor
 from mcengine.studies.survey import ATTRIBUTES, Survey, SurveyStudy, slices
-from mcengine.sweep.spec.values import Value
-from mcengine.sweep.study import REQUIRED, Cell, Outputs, Parameters, Rows, Shared
-from mcengine.validation import MAX_SAMPLE_SIZE, Ints, one_of, whole_number
 
 REPRESENTATIVES = ("sample", "exact", "normal")
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from mcengine._random.streams import Streams
 from mcengine.designs import Design, Draws, Trait, design_named, solve
 from mcengine.designs.design import defaults_of, is_unset
 from mcengine.designs.disclosure import OutOfReach
 from mcengine.errors import InputError, missing
-from mcengine.streams import Streams
-from mcengine.sweep.spec.values import Value, kind_of
-from mcengine.sweep.study import REQUIRED, Outputs, Parameters, Study
+from mcengine.experiment.study import REQUIRED, Outputs, Parameters, Study
+from mcengine.experiment.values import Value, kind_of
 
 ATTRIBUTES = {
     "truth": {"symbol": "θ", "long_name": "true value", "role": "truth"},

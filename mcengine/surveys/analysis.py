@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from mcengine._random.streams import seeded_states
+from mcengine._utils.proportions import share_se
 from mcengine.designs import QuantitativeDesign, YesNoDesign
 from mcengine.errors import InputError
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Bounds
-from mcengine.npi.tally import Thresholds
-from mcengine.proportions import share_se
-from mcengine.streams import seeded_states
+from mcengine.npi.threshold_counts import Thresholds
 from mcengine.studies.prediction import Predictor
 from mcengine.surveys.diagnostics import diagnostics
 from mcengine.surveys.estimates import estimates

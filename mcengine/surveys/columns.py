@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcengine._utils.validation import Floats, is_real
 from mcengine.designs import Design
 from mcengine.errors import InputError, suggest
 from mcengine.surveys.files import Table
-from mcengine.validation import Floats, is_real
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", ".")
 _WORDS = {"yes": "1", "y": "1", "true": "1", "no": "0", "n": "0", "false": "0"}

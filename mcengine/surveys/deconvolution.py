@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import scipy
 
+from mcengine._utils.validation import Floats
 from mcengine.designs import Branch
 from mcengine.designs.branches import moments_of
 from mcengine.designs.disclosure import true_branches
 from mcengine.designs.populations import worst_tenth
 from mcengine.errors import InputError
-from mcengine.validation import Floats
 
 _LEAST_SIZE = 50
 _LARGEST_SE = 0.15

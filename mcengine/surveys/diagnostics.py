@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy
 
+from mcengine._utils.validation import Floats
 from mcengine.designs import ItemCount, Tian, model_choice
 from mcengine.surveys.sample import Sample
-from mcengine.validation import Floats
 
 
 def diagnostics(sample: Sample) -> dict[str, Any]:

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from mcengine._utils.proportions import normal_quantile
 from mcengine.designs import QuantitativeDesign
 from mcengine.designs.design import BadAnswer, Design
 from mcengine.errors import InputError
 from mcengine.npi.support import PAPER, Bounds, Support, bounds_of
-from mcengine.npi.tally import Thresholds
-from mcengine.proportions import normal_quantile
+from mcengine.npi.threshold_counts import Thresholds
 from mcengine.surveys.analysis import Analysis
 from mcengine.surveys.columns import Columns
 from mcengine.surveys.files import read

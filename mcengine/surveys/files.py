@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcengine._utils.validation import is_real
 from mcengine.errors import InputError, suggest
-from mcengine.validation import is_real
 
 _HEADER_WITHIN = 50
 _DELIMITERS = ";\t,|"  # a single column splits at none of them, and the first keeps its decimal commas

@@ -3,12 +3,12 @@
 import numpy as np
 import scipy
 
+from mcengine._utils.validation import Floats, Ints
 from mcengine.designs import FitTest, ItemCount
 from mcengine.designs.fit_tests import class_features, pseudo_inverse
 from mcengine.designs.yes_no import OneQuestionDesign
 from mcengine.surveys.newton import Evaluation, Likelihood
 from mcengine.surveys.sample import Sample
-from mcengine.validation import Floats, Ints
 
 
 class YesNoLikelihood(Likelihood):

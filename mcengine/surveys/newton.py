@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from mcengine._utils.validation import Floats
 from mcengine.errors import InputError
 from mcengine.surveys.sample import Sample
-from mcengine.validation import Floats
 
 
 class Evaluation(NamedTuple):

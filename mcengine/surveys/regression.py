@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcengine._utils.validation import Floats, Ints
 from mcengine.designs import FitTest, ItemCount
 from mcengine.designs.intervals import Terms, doubt_about_mean, student, welch_df
 from mcengine.designs.yes_no import OneQuestionDesign
@@ -12,7 +13,6 @@ from mcengine.errors import InputError
 from mcengine.surveys.likelihoods import ListLikelihood, YesNoLikelihood
 from mcengine.surveys.newton import Likelihood, maximise
 from mcengine.surveys.sample import Sample
-from mcengine.validation import Floats, Ints
 
 _LARGEST_LOG_ODDS_SE = 0.5
 

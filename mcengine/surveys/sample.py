@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from mcengine._utils.validation import Floats, Ints
 from mcengine.designs import Design, Responses
 from mcengine.designs.categorical import CategoricalDesign
 from mcengine.designs.design import Fit
 from mcengine.designs.intervals import Terms, student, welch_df
 from mcengine.errors import InputError
-from mcengine.validation import Floats, Ints
 
 
 @dataclass

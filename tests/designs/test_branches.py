@@ -6,9 +6,9 @@ from montecarlo import assert_binomial, assert_within_error
 from scipy import special, stats
 
 from mcengine import designs as d
+from mcengine._random.streams import seeded_states
 from mcengine.designs import Branch, Distribution, Draws, Quantity
 from mcengine.errors import InputError
-from mcengine.streams import seeded_states
 
 NORMAL, INCOME = Quantity(mu_x=4, var_x=2.5), Quantity(mu_x=40, var_x=2500, dist_x="lognormal")
 NOISE, FACTOR = Distribution("normal", 3, 400), Distribution("gamma", 2, 1)

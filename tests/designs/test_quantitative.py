@@ -4,9 +4,9 @@ from montecarlo import FALSE_ALARM, assert_binomial, assert_within_error
 from scipy import integrate, stats
 
 from mcengine import designs
+from mcengine._random.streams import seeded_states
 from mcengine.designs import Draws, EichhornHayre, Greenberg, OptionalMultiplicative, Quantity
 from mcengine.errors import InputError
-from mcengine.streams import seeded_states
 
 DESIGNS = [
     Greenberg(p=0.7, mu_y=1, var_y=0.04),

@@ -5,9 +5,9 @@ from montecarlo import FALSE_ALARM, assert_binomial, assert_within_error
 from scipy import stats
 
 from mcengine import designs as d
+from mcengine._random.streams import seeded_states
 from mcengine.designs import Draws, Trait
 from mcengine.errors import InputError
-from mcengine.streams import seeded_states
 
 POISSON = {"control": "poisson", "control_mean": 2}
 NB = {"control": "negative_binomial", "control_mean": 4 / 3, "control_size": 2}

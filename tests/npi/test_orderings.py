@@ -12,11 +12,12 @@ from montecarlo import FALSE_ALARM, assert_binomial, assert_same_shares
 from scipy import stats
 
 from mcengine import npi
-from mcengine.bits import next_bits
+from mcengine._random import simd
+from mcengine._random.bits import next_bits
+from mcengine._random.streams import seeded_states
 from mcengine.errors import InputError
-from mcengine.npi import lanes, sampling
+from mcengine.npi import sampling
 from mcengine.npi.support import Intervals
-from mcengine.streams import seeded_states
 
 small_samples = st.lists(st.integers(-6, 6), min_size=2, max_size=6)
 
@@ -59,7 +60,7 @@ def test_sampling_against_the_literal_procedure(n, m):
 @pytest.mark.parametrize(("n", "m"), [(5, 5), (3, 11), (11, 3), (63, 1), (2, 70), (600, 1)])
 def test_every_ordering_is_equally_likely(n, m):
     intervals = Intervals.of(np.random.default_rng(1).normal(size=(1, n)), m)
-    means, (places,) = sampling.sample_orderings(intervals, lanes.widen(seeded_states(1)), 160_000, True)
+    means, (places,) = sampling.sample_orderings(intervals, simd.widen(seeded_states(1)), 160_000, True)
     counts = Counter(map(bytes, places)).values()
     assert len(counts) == math.comb(n + m, m)
     assert stats.chisquare(list(counts)).pvalue > FALSE_ALARM
@@ -69,17 +70,17 @@ def test_every_ordering_is_equally_likely(n, m):
 def test_scalar_and_vector_generators_against_numpy():
     @numba.njit
     def draw(seed):
-        wide = lanes.load_lanes(lanes.widen(seed.reshape(1, 4))[0])
-        bits = np.empty((100, lanes.LANES), np.uint64)
+        wide = simd.load_lanes(simd.widen(seed.reshape(1, 4))[0])
+        bits = np.empty((100, simd.LANES), np.uint64)
         for row in range(100):
             vector, wide = next_bits(wide)
-            lanes.store(bits, row * lanes.LANES, vector)
+            simd.store(bits, row * simd.LANES, vector)
         return bits
 
     reference = np.random.SFC64(5)
     state = reference.state
     found = draw(state["state"]["state"])
-    for lane, words in enumerate(reference.random_raw((4, lanes.LANES)).T):
+    for lane, words in enumerate(reference.random_raw((4, simd.LANES)).T):
         reference.state = state | {"state": {"state": words}}
         assert (found[:, lane] == reference.random_raw(100)).all()
 

@@ -17,7 +17,7 @@ from untidy import INCOME, LIKERT, QUANTITIES, ZERO_INFLATED, correlated_items, 
 import mcengine as mc
 from mcengine import designs as d
 from mcengine import npi
-from mcengine.streams import seeded_states
+from mcengine._random.streams import seeded_states
 from mcengine.surveys.diagnostics import design_effect
 
 pytestmark = pytest.mark.slow

@@ -13,7 +13,7 @@ from sweeps import cli
 
 import mcengine as mc
 from mcengine import designs as d
-from mcengine.streams import seeded_states
+from mcengine._random.streams import seeded_states
 
 LIST, IMAI = d.ItemCount(items=4), d.ItemCount(items=4, fit_control="binomial")
 INCOME = d.Quantity(mu_x=40, var_x=2500, dist_x="lognormal")

@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from mcengine._utils.proportions import Z_95
 from mcengine.analysis.means import COUNTS, shortfall
 from mcengine.analysis.selection import axes_of, check_axes, label, variables_of
 from mcengine.errors import InputError
-from mcengine.proportions import Z_95
 
 MAX_PANELS = 48
 MAX_CURVES = 24

@@ -1,0 +1,1 @@
+"""Random streams, and the bits that kernels draw from them."""

@@ -1,0 +1,1 @@
+"""Checks, messages and compilation that every layer uses."""

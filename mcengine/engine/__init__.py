@@ -1,0 +1,1 @@
+"""A run of a sweep: reconcile, plan, execute and commit."""

@@ -1,0 +1,95 @@
+"""What a run would cost, from a short trial that writes nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from dask.system import CPU_COUNT
+
+from mcengine._utils.statuses import Status
+from mcengine._utils.validation import Ints
+from mcengine.engine.copying import best_matches, finished
+from mcengine.engine.driver import Driver
+from mcengine.engine.plan import Plan
+from mcengine.engine.sweep import Sweep
+from mcengine.executors.options import Options
+from mcengine.store.reader import Reader
+from mcengine.store.record import Record
+from mcengine.store.schema import with_outputs
+
+_CELLS = 24
+_SECONDS_EACH = 0.03
+_SECONDS_IN_ALL = 5.0
+
+
+@dataclass(frozen=True)
+class Forecast:
+    cells: int
+    distinct_cells: int
+    replications: int
+    """Those still to compute; with `precision`, at most."""
+    bytes: int
+    """Of the whole store, before compression."""
+    workers: int
+    seconds: float
+
+
+def forecast(sweep: Sweep) -> Forecast:
+    wanted = sweep.record.wanted()
+    positions = np.flatnonzero(wanted)
+    keys = sweep.cells.keys(positions)
+    is_lead = best_matches(keys, keys, wanted[positions]) == np.arange(keys.size)
+    have = _finished(sweep)[positions]
+    best = best_matches(keys, keys, have)
+    remaining = np.maximum(wanted[positions] - have[best] * (best >= 0), 0) * is_lead
+    record, cost = _trial(sweep, [(int(positions[i]), int(remaining[i])) for i in _sample(remaining)])
+    total, workers = int(remaining.sum()), _workers(sweep.options)
+    seconds = cost * total / max(min(workers, total), 1)
+    return Forecast(positions.size, int(is_lead.sum()), total, int(wanted.sum()) * record.row_bytes(), workers, seconds)
+
+
+def _trial(sweep: Sweep, cells: list[tuple[int, int]]) -> tuple[Record, float]:
+    """The record with its variables, and the mean time of a replication on this machine."""
+    record, costs = sweep.record, []
+    with Driver(sweep.job, Options(workers=1, batch_seconds=_SECONDS_EACH), lambda _: None) as driver:
+        for position, count in cells:
+            # The first replication also pays for set-up and compilation, so only the others count.
+            for stretch in ((position, 0, 1), (position, 1, max(count, 2))):
+                before, timed = driver.busy_seconds, 0
+                for pieces in driver.results(Plan.of(sweep.cells, [stretch]), _SECONDS_EACH):
+                    for piece in pieces:
+                        record = with_outputs(record, piece, sweep.loaded.study.labels)
+                        timed += piece.stop - piece.start
+            costs.append((driver.busy_seconds - before) / timed)
+            if driver.busy_seconds > _SECONDS_IN_ALL and len(costs) > 2:
+                break
+    return record, float(np.mean(costs)) if costs else 0.0
+
+
+def _workers(options: Options) -> int:
+    """The cores of a cluster file, or else those of this machine. No job is submitted."""
+    if options.cluster is None:
+        return options.workers or CPU_COUNT
+    from mcengine.executors.cluster.queue_file import QueueFile
+
+    file = QueueFile.read(Path(options.cluster))
+    return file.jobs * file.settings["cores"]
+
+
+def _finished(sweep: Sweep) -> Ints:
+    """How many replications of each cell need not run again."""
+    have = np.zeros(sweep.record.rectangle.size, np.int64)
+    if sweep.stored is not None and sweep.stored.record.shared == sweep.record.shared:
+        counts = Reader(sweep.files, sweep.stored).counts()
+        places = sweep.record.rectangle.positions(sweep.stored.record.rectangle.axes).ravel()
+        have[places] = counts[Status.DONE] if sweep.options.retry_failed else finished(counts)
+    return have
+
+
+def _sample(remaining: Ints) -> list[int]:
+    """Cells in proportion to their remaining replications, one from each stratum, in a scattered order."""
+    if not remaining.any():
+        return []
+    rng, count = np.random.default_rng(0), min(_CELLS, int(np.count_nonzero(remaining)))
+    shares = (rng.permutation(count) + rng.random(count)) / count
+    return np.searchsorted(remaining.cumsum(), shares * remaining.sum(), side="right").tolist()

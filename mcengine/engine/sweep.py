@@ -1,0 +1,155 @@
+"""From an experiment and a store's location to a checked sweep. Nothing is written or run here."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from mcengine.engine import merging
+from mcengine.engine.checks.inputs import Changes, changes_since, project_of
+from mcengine.errors import InputError
+from mcengine.executors.batch import Job
+from mcengine.executors.options import Options
+from mcengine.experiment.cells import Cells
+from mcengine.experiment.definition import Experiment
+from mcengine.provenance.input_files import Project, discreet_way
+from mcengine.provenance.loading import LoadedStudy, load_study
+from mcengine.store.files import Files, LocalFiles, files_at
+from mcengine.store.layout import Layout
+from mcengine.store.record import Record, Request, StudyRecord
+from mcengine.store.schema import check_names
+
+
+@dataclass(frozen=True)
+class Sweep:
+    files: Files
+    loaded: LoadedStudy
+    stored: Layout | None
+    record: Record
+    """What the store is to hold."""
+    options: Options
+
+    @cached_property
+    def cells(self) -> Cells:
+        return self.cells_of(self.record)
+
+    @cached_property
+    def job(self) -> Job:
+        study, options = self.loaded.study, self.options
+        isolated = not study.releases_gil or bool(self.loaded.parcel.sources) or options.time_limit is not None
+        constant = frozenset(self.record.shared.keys() - self.record.grid.axes.keys())
+        return Job(
+            self.loaded.parcel,
+            self.cells.shared,
+            constant,
+            study.block,
+            isolated,
+            options.time_limit,
+            options.fail_fast,
+            is_watched=bool(self.loaded.code) or not study.releases_gil,
+            named_files=tuple(map(str, (*self.project.named, *self.project.declared))),
+        )
+
+    @cached_property
+    def project(self) -> Project:
+        return project_of(self.loaded, self.record.grid)
+
+    @cached_property
+    def changes(self) -> Changes:
+        return changes_since(self.stored.record if self.stored else None, self.loaded, self.project)
+
+    def check_consent(self, changes: Changes, old: Record, store: str) -> None:
+        if changes.need_consent and not self.options.accept_code_change:
+            raise merging.change_refusal(changes, old.study.code, self.loaded, store)
+
+    @property
+    def has_new_code(self) -> bool:
+        return self.stored is not None and self.stored.record.study.code != self.loaded.code
+
+    def works_like(self, other: "Sweep") -> bool:
+        """Whether the workers of one can run the other's batches."""
+        ours, theirs = ((one.loaded.code, one.job.shared, one.job.constant) for one in (self, other))
+        return ours == theirs
+
+    def cells_of(self, record: Record) -> Cells:
+        return Cells(self.loaded.study, record.grid, record.seed, tuple(record.same_data))
+
+
+def resolve(experiment: Experiment, files: Files, options: Options) -> Sweep:
+    stored = Layout.find(files)
+    earlier = stored or (Layout.find(files_at(options.reuse[0])) if options.reuse else None)
+    folder = experiment.file.parent if experiment.file else Path()
+    loaded = load_study(experiment.study, folder, earlier.record.inputs.paths if earlier else None)
+    cells = Cells(loaded.study, experiment.grid, experiment.seed, experiment.same_data)
+    cells.rectangle.check_size(experiment.replications)
+    for name in set(experiment.same_data) & set(loaded.study.shared):
+        raise InputError(f"same_data names '{name}', whose values share their draws already. Remove it.")
+    request = Request(
+        {name: list(values) for name, values in cells.rectangle.axes.items()},
+        experiment.replications,
+        experiment.where,
+        experiment.precision.model_dump() if experiment.precision else None,
+    )
+    asked = Record(_describe(loaded, files), experiment.seed, list(experiment.same_data), cells.grid, [request])
+    wanted = asked.asked(request)
+    if not wanted.any():
+        raise InputError(f"where = {experiment.where!r} leaves out every cell. Loosen it.")
+    old = stored.record if stored else None
+    if not (old and (old.grid, old.study) == (asked.grid, asked.study) and request in old.requests):
+        cells.validate(wanted)
+    record = asked if stored is None else merging.merge(stored.record, asked, loaded.study, files.name)
+    check_names(record)
+    return _with_code_checked(Sweep(files, loaded, stored, record, options))
+
+
+def resolve_stored(files: Files, options: Options, study: object = None) -> Sweep:
+    """The sweep that a store records. `study` stands in for one that cannot be found by its name."""
+    stored = Layout.read(files)
+    if study is None:
+        loaded = _find_study(stored.record, files)
+    else:
+        loaded = load_study(study, Path(), stored.record.inputs.paths)
+    described = _describe(loaded, files)
+    if study is not None:
+        described = replace(described, name=stored.record.study.name, folder=stored.record.study.folder)
+    grid = Cells(loaded.study, stored.record.grid, stored.record.seed).grid
+    record = merging.merge(stored.record, replace(stored.record, study=described, grid=grid), loaded.study, files.name)
+    sweep = _with_code_checked(Sweep(files, loaded, stored, record, options))
+    if sweep.has_new_code:
+        sweep.cells.validate(record.wanted() > 0)
+    return sweep
+
+
+def _with_code_checked(sweep: Sweep) -> Sweep:
+    if sweep.stored is None:
+        return sweep
+    if all(variable.per_cell for variable in sweep.stored.record.variables.values()):
+        # No replication has ever succeeded, so there is nothing to mix with.
+        if sweep.changes.need_consent:
+            return replace(sweep, options=sweep.options.model_copy(update={"retry_failed": True}))
+    elif not sweep.options.accept_code_change:
+        sweep.check_consent(sweep.changes, sweep.stored.record, sweep.files.name)
+    return sweep
+
+
+def _describe(loaded: LoadedStudy, files: Files) -> StudyRecord:
+    study, folder = loaded.study, discreet_way(loaded.folder, _base(files)) if loaded.folder else None
+    return StudyRecord(loaded.name, study.version, study.block, list(study.shared), folder, loaded.code)
+
+
+def _base(files: Files) -> Path:
+    return files.path if isinstance(files, LocalFiles) else Path.cwd()
+
+
+def _find_study(record: Record, files: Files) -> LoadedStudy:
+    recorded = record.study
+    source, _, name = recorded.name.rpartition(":")
+    places = [(_base(files) / recorded.folder).resolve(), Path()] if recorded.folder else [Path()]
+    is_file = source.endswith(".py")
+    folder = next((place for place in places if (place / (source if is_file else "")).exists()), Path())
+    is_lost = is_file and not (folder / source).is_file()
+    if is_lost or source == "__main__" or "<" in name:
+        raise InputError(
+            f"The study of {files.name} is {recorded.name}, which cannot be found from here. Run its "
+            "script or experiment file again, or pass the function as study=."
+        )
+    return load_study(recorded.name, folder, record.inputs.paths)

@@ -1,0 +1,68 @@
+"""How and where to run a sweep. Nothing here changes its numbers."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeAlias
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from mcengine._utils.settings import Settings
+from mcengine.errors import InputError
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_PART = r"(\d+(?:\.\d+)?)\s*([dhms])\s*"
+
+
+def _seconds(value: Any) -> Any:
+    """Seconds, "1h30m" or "01:30:00". Slurm and PBS read "1:30" differently, so that is refused."""
+    if not isinstance(value, str):
+        return value
+    text = re.sub(r"^(\d+):(\d\d):(\d\d)$", r"\1h\2m\3s", value.strip().lower())
+    text += "s" * bool(re.fullmatch(r"[\d.]+", text))
+    if not re.fullmatch(f"(?:{_PART})+", text):
+        raise InputError(f"'{value}' is not a length of time. Give seconds, or a form such as 1h30m or 01:30:00.")
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+
+
+Duration: TypeAlias = Annotated[float, Field(gt=0), BeforeValidator(_seconds)]
+Place: TypeAlias = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, Path) else v)]
+
+
+class Options(Settings):
+    workers: Annotated[int, Field(ge=1, le=1024)] | None = None
+    scheduler: Place | None = None
+    tls_ca_file: Place | None = None
+    tls_cert: Place | None = None
+    tls_key: Place | None = None
+    cluster: Place | None = None
+    client: Any = None
+    dashboard: bool = False
+    wait: Duration | None = None
+    max_time: Duration | None = None
+    batch_seconds: Annotated[float, Field(ge=0)] | None = None
+    time_limit: Duration | None = None
+    fail_fast: bool = False
+    retry_failed: bool = False
+    accept_code_change: bool = False
+    reuse: list[Place] = []  # noqa: RUF012  (pydantic copies it)
+
+    @property
+    def needs_cluster(self) -> bool:
+        return self.dashboard or any(way is not None for way in (self.scheduler, self.cluster, self.client))
+
+    @field_validator("reuse", mode="before")
+    @classmethod
+    def _as_list(cls, stores: Any) -> list[Any]:
+        return [stores] if isinstance(stores, str | Path) else list(stores or ())
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        ways = [name for name in ("workers", "scheduler", "cluster", "client") if getattr(self, name) is not None]
+        if len(ways) > 1:
+            raise InputError(f"{' and '.join(ways)} each say where to run. Give one of them.")
+        for name in ("tls_ca_file", "tls_cert", "tls_key"):
+            path = getattr(self, name)
+            if path is not None and not (self.scheduler and Path(path).is_file()):
+                raise InputError(f"{name} = {path!r} must be a file that exists, and goes with scheduler.")
+        return self

@@ -1,0 +1,190 @@
+"""The task that workers run: a batch of replications, as far as its time allows."""
+
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mcengine._random.streams import Streams
+from mcengine._utils.allocator import keep_freed_memory
+from mcengine._utils.validation import Floats
+from mcengine.errors import OutputError
+from mcengine.executors.batch import Batch, BatchResult, Job, Span, SpanResult, failed_piece
+from mcengine.experiment.function import FunctionStudy
+from mcengine.experiment.labels import FixedDimensions, Labelled
+from mcengine.experiment.notes import Note
+from mcengine.experiment.outputs import as_array
+from mcengine.experiment.study import Cell, Outputs, Rows, Study
+
+IDLE = -1
+"""The position that the pulse shows while no replication runs."""
+
+_SLICE_GROWTH = 16
+_LONGEST_FUNCTION_SLICE = 8192  # so that the dicts that it returns stay in the processor's cache
+_PREPARED_CELLS = 40
+
+
+class Runner:
+    """Runs one job's batches in this process, from any number of threads.
+
+    `pulse` shows a watching process the cell's position and the rows that are running.
+    """
+
+    def __init__(self, job: Job, study: Study, pulse: memoryview | None = None) -> None:
+        keep_freed_memory()
+        self._job, self._study, self._pulse = job, study, pulse
+        self._cells: dict[bytes, ReadyCell] = {}
+        self._longest_slice = _LONGEST_FUNCTION_SLICE if isinstance(study, FunctionStudy) else 2**62
+        self._fixed = FixedDimensions({**study.labels, **job.shared})
+        self._lock = threading.Lock()
+
+    def run(self, batch: Batch) -> BatchResult:
+        outcome, deadline = BatchResult(), time.perf_counter() + batch.seconds
+        block = self._job.block
+        for number, span in enumerate(batch.spans):
+            cell = self._ready(span)
+            row, last = span.start // block, -(-span.stop // block)
+            while row < last:
+                began = time.perf_counter()
+                count = 1 if batch.singly else min(cell.affordable(deadline - began), self._longest_slice)
+                rows = range(row, min(row + count, last))
+                pieces = self._slice(cell, span, rows)
+                ended = time.perf_counter()
+                cell.took(len(rows), ended - began)
+                outcome.seconds += ended - began
+                for piece in pieces:
+                    piece.seconds, piece.is_from_new_process = (ended - began) / len(pieces), span.needs_new_process
+                    outcome.add(piece)
+                row = rows.stop
+                if ended > deadline or (self._job.fail_fast and any(piece.failures() for piece in pieces)):
+                    rest = [span.part(row * block, span.stop)] if row < last else []
+                    outcome.unfinished = [*rest, *batch.spans[number + 1 :]]
+                    return outcome
+        return outcome
+
+    def _ready(self, span: Span) -> "ReadyCell":
+        key = span.point.key()  # not the position, which changes when the grid grows
+        with self._lock:
+            if key not in self._cells:
+                if len(self._cells) >= _PREPARED_CELLS:
+                    del self._cells[next(iter(self._cells))]
+                cell = self._study.cell(span.point.arguments, self._job.shared)
+                self._cells[key] = ReadyCell(cell, self._job.block)
+            return self._cells[key]
+
+    def _slice(self, cell: "ReadyCell", span: Span, rows: range) -> list[SpanResult]:
+        self._announce(span, rows)
+        return list(self._evaluate(cell, span, rows))
+
+    def _announce(self, span: Span, rows: range) -> None:
+        if self._pulse is not None:
+            self._pulse[0], self._pulse[1], self._pulse[2] = span.position, rows.start, len(rows)
+
+    def _streams(self, span: Span, rows: range) -> Streams:
+        return Streams(span.point.identity, rows, self._pulse)
+
+    def _evaluate(self, cell: "ReadyCell", span: Span, rows: range) -> Iterator[SpanResult]:
+        """An exception that escapes the study is traced to the rows that raise it."""
+        span = span.part(rows.start * self._job.block, rows.stop * self._job.block)
+        per_cell = cell.prepared()
+        if isinstance(per_cell, Note):
+            yield failed_piece(span, per_cell)
+            return
+        try:
+            result = cell.cell.run(self._streams(span, rows))
+        except OutputError:
+            raise
+        except Exception as error:
+            if len(rows) == 1:
+                yield failed_piece(span, Note.of(error))
+            else:
+                for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
+                    self._announce(span, half)
+                    yield from self._evaluate(cell, span, half)
+            return
+        yield self._piece(span, rows, result, per_cell)
+
+    def _piece(self, span: Span, rows: range, result: Rows, per_cell: Outputs) -> SpanResult:
+        block = self._job.block
+        first = rows.start * block
+        piece = SpanResult(span.position, span.start, span.stop, is_replay=span.is_replay)
+        for name, (dims, values) in self._checked(piece, result.outputs, (len(rows) * block,)).items():
+            piece.outputs[name] = dims, values[span.start - first : span.stop - first]
+        piece.per_cell = self._checked(piece, per_cell, ())
+        for row, note in result.notes.items():
+            start = first + row * block
+            if note.error:
+                rest = range(max(start + 1, span.start), min(start + block, span.stop))
+                piece.notes |= dict.fromkeys(rest, replace(note, warnings=()))
+            if start >= span.start:
+                piece.notes[start] = note
+        return piece
+
+    def _checked(self, piece: SpanResult, outputs: Outputs, leading: tuple[int, ...]) -> Outputs:
+        """Check shapes against dimensions, drop those of shared constants, and give the piece any labels."""
+        shared, constant = self._job.shared, self._job.constant
+        checked: Outputs = {}
+        for name, (dims, given) in outputs.items():
+            # A function's outputs have been through this already.
+            values = given if isinstance(self._study, FunctionStudy) else as_array(name, given, len(leading))
+            if isinstance(values, Labelled):
+                values = self._unlabelled(piece, name, dims, values)
+            if not dims and values.shape == leading:
+                checked[name] = (), values
+                continue
+            own = values.shape[len(leading) :]
+            needed = tuple(len(shared[dim]) if dim in shared else n for dim, n in zip(dims, own, strict=False))
+            if len(dims) != len(own) or values.shape != leading + needed:
+                sizes = ", ".join(f"{dim}: {len(shared[dim])}" if dim in shared else dim for dim in dims)
+                raise OutputError(
+                    f"The output '{name}' has shape {own}, which does not fit its dimensions ({sizes}). "
+                    "Declare them with @mc.study(dims=…)."
+                )
+            kept = [i for i, dim in enumerate(dims) if dim not in constant]
+            checked[name] = (tuple(dims[i] for i in kept), values.reshape(leading + tuple(own[i] for i in kept)))
+        return checked
+
+    def _unlabelled(self, piece: SpanResult, name: str, dims: tuple[str, ...], array: Labelled) -> Floats:
+        if len(dims) != len(array.labels):
+            return array.values  # its shape is refused next
+        values, labels, varies = self._fixed.fit(name, dims, array)
+        if along := {dim: own for dim, own in zip(dims, labels, strict=True) if own is not None}:
+            piece.labels[name] = along
+            piece.unordered |= {name} if varies else set()
+        return values
+
+
+class ReadyCell:
+    """A cell with its set-up done once, and what is known of its cost."""
+
+    def __init__(self, cell: Cell, block: int) -> None:
+        self.cell = cell
+        self._lock = threading.Lock()
+        self._per_cell: Outputs | Note | None = None
+        self._row_seconds = cell.seconds * block if cell.seconds else 1.0
+        self._most_rows = 2**62 if cell.seconds else 1
+
+    def prepared(self) -> Outputs | Note:
+        with self._lock:
+            if self._per_cell is None:
+                try:
+                    self._per_cell = self.cell.prepare()
+                except OutputError:
+                    raise
+                except Exception as error:
+                    self._per_cell = Note.of(error)
+            return self._per_cell
+
+    @property
+    def is_prepared(self) -> bool:
+        return self._per_cell is not None
+
+    def start_afresh(self, cell: Cell) -> None:
+        self.cell, self._per_cell = cell, None
+
+    def affordable(self, seconds: float) -> int:
+        return max(1, int(min(seconds / self._row_seconds, self._most_rows)))
+
+    def took(self, rows: int, seconds: float) -> None:
+        self._row_seconds = max(seconds, 1e-9) / rows
+        self._most_rows = max(self._most_rows, rows * _SLICE_GROWTH)

@@ -1,0 +1,46 @@
+"""The main program of a child process: it runs the batches that arrive on a pipe."""
+
+import mmap
+import os
+import sys
+import threading
+from multiprocessing.connection import Connection
+
+from mcengine.errors import InputError, SweepError
+from mcengine.executors.batch import Job
+from mcengine.executors.runner import Runner
+from mcengine.executors.sandbox.watched import WatchedRunner
+from mcengine.experiment.notes import describe
+
+PULSE_BYTES = 24
+
+
+def serve(requests: Connection, replies: Connection, pulse: memoryview) -> None:
+    job: Job = requests.recv()
+    runner: Runner | None = None
+    while True:
+        batch = requests.recv()
+        try:
+            runner = runner or (WatchedRunner(job, pulse) if job.is_watched else Runner(job, job.parcel.open(), pulse))
+            replies.send(runner.run(batch))
+        except InputError as error:
+            replies.send(error)
+        except Exception as error:
+            doing = "run" if runner else "load"
+            replies.send(SweepError(f"A worker could not {doing} the study: {describe(error)}"))
+
+
+def _die_with_parent(lifeline: int) -> None:
+    os.read(lifeline, 1)  # nothing is ever written, so this returns when the parent's end closes
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    incoming, outgoing, lifeline, shared = map(int, sys.argv[1:])
+    for descriptor in (incoming, outgoing, lifeline, shared):
+        os.set_inheritable(descriptor, False)
+    threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
+    try:
+        serve(Connection(incoming), Connection(outgoing), memoryview(mmap.mmap(shared, PULSE_BYTES)).cast("q"))
+    except (EOFError, BrokenPipeError):
+        os._exit(0)

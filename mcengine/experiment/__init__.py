@@ -1,0 +1,1 @@
+"""What a user asks for: a study, a grid and its cells."""

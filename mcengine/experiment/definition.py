@@ -1,0 +1,126 @@
+"""An experiment, from Python or from a TOML file."""
+
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field
+
+from mcengine._utils.settings import Settings
+from mcengine._utils.validation import whole_number
+from mcengine.errors import InputError, suggest
+from mcengine.experiment.grid import EXPERIMENT_KEYS, Grid
+
+MAX_REPLICATIONS = 2_000_000_000
+_REQUIRED_KEYS = ("study", "replications", "seed")
+
+
+class Precision(Settings):
+    """Stop each cell once the Monte Carlo error of `of` is at most `mcse`."""
+
+    of: str
+    mcse: Annotated[float, Field(gt=0)]
+    truth: float | str | None = None
+    at_least: Annotated[float, Field(ge=2, le=MAX_REPLICATIONS, multiple_of=1)] = 100
+
+
+class Experiment:
+    """A study, the grid to sweep it over, and how often to repeat each cell.
+
+    Parameters
+    ----------
+    study
+        A function of `rng` and its parameters, a `Study`, a built-in study's name, or
+        `"file.py:function"` or `"package.module:function"`.
+    grid
+        Lists and ranges are axes, a dict of dicts is an axis of labelled cases, and the rest are constants.
+    replications
+        The number for each cell; with `precision`, the cap.
+    seed
+        With a cell's parameters, it fixes every random number.
+    where
+        A condition such as `"n >= 10 * m"`. Cells that fail it are left out.
+    same_data
+        Parameters or axes of cases along which cells see the same random numbers.
+    precision
+        For example `{"of": "covered", "mcse": 0.002, "at_least": 1000}`.
+    """
+
+    def __init__(
+        self,
+        study: Any,
+        grid: Mapping[str, Any] | None = None,
+        *,
+        replications: int,
+        seed: int,
+        where: str | None = None,
+        same_data: str | Sequence[str] = (),
+        precision: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.study = study
+        self.grid = Grid.parse({} if grid is None else grid)
+        self.replications = whole_number("replications", replications, 1, MAX_REPLICATIONS)
+        self.seed = whole_number("seed", seed, 0, 2**128)
+        if not isinstance(where, str | None):
+            raise InputError(f'where = {where!r} is not valid: give a condition as text, such as "n > m".')
+        self.where = where
+        self.same_data = self._parse_same_data(same_data)
+        self.precision = None if precision is None else self._parse_precision(precision)
+        self.file: Path | None = None
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        path = Path(path)
+        table = read_toml(path)
+        try:
+            _check_keys(table)
+            experiment = cls(**table)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        experiment.file = path
+        return experiment
+
+    def _parse_same_data(self, names: str | Sequence[str]) -> tuple[str, ...]:
+        listed: Any = names if isinstance(names, list | tuple | set) else [names]
+        for name in listed:
+            if not isinstance(name, str) or name not in self.grid.names():
+                raise InputError(
+                    f"same_data names {name!r}, which is not in the grid. " + suggest(name, sorted(self.grid.names()))
+                )
+        return tuple(sorted(set(listed)))
+
+    @staticmethod
+    def _parse_precision(table: Mapping[str, Any]) -> Precision:
+        if not isinstance(table, Mapping):
+            raise InputError('precision must be a table, such as { of = "covered", mcse = 0.002 }.')
+        try:
+            return Precision(**table)
+        except InputError as error:
+            raise InputError(f"In precision, {error}") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a TOML file.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Correct that line; text needs straight quotes, and "
+            "numbers a decimal point with a digit on each side."
+        ) from None
+
+
+def _check_keys(table: dict[str, Any]) -> None:
+    for key in table:
+        if key not in EXPERIMENT_KEYS:
+            raise InputError(f"'{key}' is not known. {suggest(key, EXPERIMENT_KEYS)} Parameters go under [grid].")
+    grid = table.get("grid")
+    for key in _REQUIRED_KEYS:
+        if key not in table:
+            misplaced = isinstance(grid, dict) and key in grid
+            raise InputError(f"'{key}' is missing. {'Move' if misplaced else 'Add'} it above [grid].")

@@ -1,0 +1,1 @@
+"""What a study's numbers rest on: its code, files and libraries."""

@@ -1,0 +1,1 @@
+"""A Zarr group that holds one sweep."""

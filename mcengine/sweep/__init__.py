@@ -1,1 +1,0 @@
-"""Experiment → cells → batches → Dask → store. Knows no statistics."""

@@ -1,1 +1,0 @@
-"""Users' code: finding it, recognising it again and sending it to workers."""

@@ -1,1 +1,0 @@
-"""A run from start to end: resolve, check, plan, drive."""

@@ -1,1 +1,0 @@
-"""What the user asks for: an experiment, its grid and its cells."""

@@ -1,1 +1,0 @@
-"""The Zarr store: one writer, data first and `status` after."""

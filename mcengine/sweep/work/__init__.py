@@ -1,1 +1,0 @@
-"""Batches of replications, and the places where they run."""
