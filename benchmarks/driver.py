@@ -66,7 +66,7 @@ def serve(security, pipe):
 def measure(client, name, replications, seconds, width, batch_seconds):
     batches, learn = [], Driver._learn
     Driver._learn = lambda driver, outcome: (
-        batches.extend([outcome.seconds] * bool(outcome.pieces)),
+        batches.extend([outcome.seconds] * bool(outcome.results)),
         learn(driver, outcome),
     )
     experiment = mc.Experiment(Sleeping, {"seconds": seconds, "width": width}, replications=replications, seed=1)

@@ -5,7 +5,14 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """Bad input. The message names the cause and the remedy, and is fit to print as it is."""
+    """Bad input. The message names the cause and the remedy, and is fit to print as it is.
+
+    Examples
+    --------
+    >>> mc.Experiment("estimation", replications=0, seed=1)
+    Traceback (most recent call last):
+    mcengine.errors.InputError: replications = 0 is not valid: give a whole number from 1 to 2,000,000,000.
+    """
 
 
 class OutputError(InputError):
@@ -17,11 +24,33 @@ class Unsound(InputError):
 
 
 class SweepError(RuntimeError):
-    """A sweep stopped before its end. What had finished is in the store."""
+    """A sweep stopped before its end. What had finished is in the store.
+
+    Examples
+    --------
+    >>> experiment = mc.Experiment(lambda rng: {"x": 1 / 0}, replications=10, seed=1)
+    >>> mc.run(experiment, "sweep.zarr", fail_fast=True)
+    Traceback (most recent call last):
+    mcengine.errors.SweepError: Stopped at the first failure. ...
+    """
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM stopped a sweep. What had finished is in the store."""
+    """Ctrl-C or SIGTERM stopped a sweep. What had finished is in the store.
+
+    Examples
+    --------
+    A callback may raise it too:
+
+    >>> def stop(event):
+    ...     raise mc.Interrupted("Enough.")
+    >>> experiment = mc.Experiment(lambda rng: {"x": rng.random()}, replications=10, seed=1)
+    >>> try:
+    ...     mc.run(experiment, "sweep.zarr", callbacks=[stop])
+    ... except mc.Interrupted:
+    ...     print(mc.status("sweep.zarr").pending)
+    10
+    """
 
 
 def suggest(word: object, choices: Iterable[object]) -> str:

@@ -12,6 +12,7 @@ import pytest
 from sweeps import ROOT
 
 import mcengine as mc
+from mcengine.executors.options import Options
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh|\w+(?= file=))(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -58,4 +59,5 @@ def test_the_api_page_has_every_public_name_and_the_true_arguments():
     for name, arguments in re.findall(r"`mc\.([\w.]+)\((.*?)\)`", page):
         signature = inspect.signature(operator.attrgetter(name)(mc))
         bare = [one.replace(default=one.empty, annotation=one.empty) for one in signature.parameters.values()]
+        arguments = arguments.replace("**options", ", ".join(Options.model_fields))
         assert f"({arguments})" == str(inspect.Signature(bare)), name

@@ -6,6 +6,8 @@ import pytest
 from numpydoc.validate import validate
 
 import mcengine as mc
+from mcengine.api.run_options import RunOptions
+from mcengine.executors.options import Options
 
 # An extended summary and a list of related names are not required, and a summary starts on the first line.
 OPTIONAL = {"ES01", "SA01", "GL01"}
@@ -34,3 +36,7 @@ def public_names():
 def test_a_public_name_has_a_numpy_style_docstring_with_an_example(name):
     report = validate(f"mcengine.{name}")
     assert [f"{code}: {text}" for code, text in report["errors"] if code not in OPTIONAL] == []
+
+
+def test_an_editor_is_offered_the_options_that_a_run_takes():
+    assert list(RunOptions.__annotations__) == list(Options.model_fields)

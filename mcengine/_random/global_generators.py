@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from mcengine._random.streams import Streams, live_words
+from mcengine._random.state_view import live_words
+from mcengine._random.streams import Streams
 
 REPLICATION, SET_UP = "global generator", "global generator in set-up"
 """The purposes of the streams that seed them."""

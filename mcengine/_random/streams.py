@@ -1,15 +1,16 @@
 """Random streams: one SFC64 state for each seed, cell, purpose and replication."""
 
-import ctypes
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
 from numpy.typing import NDArray
 
+from mcengine._random.state_view import live_words
 from mcengine.errors import InputError
 
 States: TypeAlias = NDArray[np.uint64]
@@ -30,8 +31,8 @@ class Streams:
 
     identity: bytes
     rows: range
-    pulse: Any = None
-    """If given, its second and third entries show a watching process the first row that is running, and how many."""
+    activity: Any = None
+    """If given, its `row` and `count` show a watching process which rows are running."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -55,10 +56,10 @@ class Streams:
         live = live_words(rng.bit_generator, _LIVE_WORDS).data.cast("B")
         padded = np.zeros((len(self), _LIVE_WORDS), np.uint64)
         padded[:, :4] = self.states(purpose)
-        pulse = self.pulse or [0, 0, 0]
-        pulse[2] = 1
+        activity = self.activity or SimpleNamespace()
+        activity.count = 1
         for row, state in zip(self.rows, padded.view(f"V{live.nbytes}").ravel().tolist(), strict=True):
-            seeds.row = pulse[1] = row
+            seeds.row = activity.row = row
             live[:] = state
             yield rng
 
@@ -82,12 +83,6 @@ class _RowSeeds(ISpawnableSeedSequence):
         if self._current is None or self._current.spawn_key != (self.row,):
             self._current = np.random.SeedSequence(self._entropy, spawn_key=(self.row,))
         return self._current.spawn(n_children)
-
-
-def live_words(generator: np.random.BitGenerator, count: int) -> States:
-    """A writable view of the first words of a generator's state, ten times cheaper to set than a new generator."""
-    memory: Any = (ctypes.c_uint64 * count).from_address(generator.ctypes.state_address)
-    return np.frombuffer(memory, np.uint64)
 
 
 def seeded_states(rng: Seed, count: int = 1) -> States:

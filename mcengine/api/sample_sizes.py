@@ -5,7 +5,7 @@ import functools
 import hashlib
 import itertools
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -13,10 +13,11 @@ import xarray as xr
 from mcengine._utils.validation import MAX_SAMPLE_SIZE, finite_number, whole_number
 from mcengine.analysis.figures import figures
 from mcengine.analysis.search import Answer, Search
-from mcengine.api import sweeps as api
-from mcengine.engine.driver import Driver
-from mcengine.engine.events import Message
-from mcengine.engine.progress import display
+from mcengine.api import sweeps
+from mcengine.api.precision_rule import stopping_rule
+from mcengine.api.run_options import RunOptions, listing_run_options
+from mcengine.engine.run import Run
+from mcengine.engine.runtime import Runtime
 from mcengine.errors import InputError
 from mcengine.experiment.definition import Experiment
 from mcengine.experiment.values import Value
@@ -26,6 +27,7 @@ MAX_SEARCHES = 1000
 _START = 32
 
 
+@listing_run_options
 def solve(
     experiment: Experiment | Location,
     store: Location | None = None,
@@ -38,36 +40,57 @@ def solve(
     tolerance: float = 0.02,
     truth: float | str | None = None,
     progress: bool | None = None,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> xr.Dataset:
-    """Find the least `axis` at which a variable's mean or a performance measure reaches `target`, in each cell.
-
-    The result has `axis`, the ends `<axis>_lower` and `<axis>_upper` of its 95% interval, `outcome`, and the
-    `replications` that were used. Where the target is out of reach, the first three are NaN.
+    """Find the least sample size at which a variable's mean or a performance measure reaches a target, in each cell.
 
     Parameters
     ----------
-    store
+    experiment : Experiment, str or Path
+        An experiment, or the path of its file. Its `replications` are the cap at any one size.
+    store : str or Path, optional
         A folder for the stores of the search, from which it resumes. The default is `results/<stem>-size`.
-    between
+    of : str
+        The variable or the measure.
+    target : float
+        The value that it is to reach.
+    axis : str
+        The whole-number parameter to search.
+    between : tuple of int
         The smallest and the largest size to try.
-    rises
-        Whether the figure rises with the size. By default that is found by trial.
-    tolerance
-        The interval's half-width to aim at, as a share of the size. The experiment's `replications` are the cap
-        at any one size.
-    options
-        Those of `run`.
+    rises : bool, optional
+        Whether `of` rises with the size. By default that is found by trial.
+    tolerance : float
+        The interval's half-width to aim at, as a share of the size.
+    truth : float or str, optional
+        For a measure, as in `performance`.
+    progress : bool, optional
+        Whether to show progress. By default, only in a terminal or a notebook.
+    **options
+
+    Returns
+    -------
+    xarray.Dataset
+        `axis`, the ends `<axis>_lower` and `<axis>_upper` of its 95% interval, `outcome`, and the `replications` that
+        were used. Where the target is out of reach, the first three are NaN.
+
+    Examples
+    --------
+    >>> grid = {"design": "direct", "prevalence": 0.5}
+    >>> experiment = mc.Experiment("estimation", grid, replications=64, seed=1)
+    >>> found = mc.solve(experiment, "search", of="width", target=0.1, between=(300, 500), rises=False)
+    >>> bool(375 < found.n < 385)
+    True
     """
-    experiment = api.as_experiment(experiment)
-    folder = api.default_store(experiment, "-size") if store is None else store
+    experiment = sweeps.as_experiment(experiment)
+    folder = sweeps.default_store(experiment, "-size") if store is None else store
     smallest = whole_number("between[0]", between[0], 1, MAX_SAMPLE_SIZE - 1)
     limits = smallest, whole_number("between[1]", between[1], smallest + 1, MAX_SAMPLE_SIZE)
     target, tolerance = finite_number("target", target), finite_number("tolerance", tolerance, 1e-4, 1)
     if axis in (*experiment.grid.cases, *experiment.grid.case_axis_of()):
         raise InputError(f"Cases set '{axis}', so it cannot be searched. Take it out of them.")
     start = min(max(_START, limits[0]), limits[1])
-    model = api.planned(_at(experiment, {axis: start}), f"{folder}/unused.zarr", **options)
+    model = sweeps.planned(_at(experiment, {axis: start}), f"{folder}/unused.zarr", **options)
     record = model.record
     if axis in record.shared:
         raise InputError(f"'{axis}' is a shared axis, whose values cost nothing more. Run them all instead.")
@@ -81,14 +104,15 @@ def solve(
         step = _at(experiment, cell | {axis: size})
         step.replications, step.where = count, None
         name = hashlib.blake2b(ascii(sorted(cell.items())).encode(), digest_size=6).hexdigest()
-        sweep = api.planned(step, f"{folder}/{name}.zarr", **options)
-        ds = api.results_of(sweep, False, driver if sweep.works_like(model) else None)
+        sweep = sweeps.planned(step, f"{folder}/{name}.zarr", **options)
+        Run(sweep, runtime, stopping_rule).to_end()
+        ds = sweeps.results_of(sweep)
         value, se = _figure(ds.sel(at).isel(replication=slice(count)), of, truth)
         settings = ", ".join(f"{name} = {each}" for name, each in at.items())
-        listen(Message(f"{settings}: {of} is {value:.4g} ± {se:.2g} from {count:,} replications"))
+        runtime.tell(f"{settings}: {of} is {value:.4g} ± {se:.2g} from {count:,} replications")
         return value, se
 
-    with display(progress) as listen, Driver(model.job, model.options, listen) as driver:
+    with Runtime(model.options, progress) as runtime:
         for values in itertools.product(*axes.values()):
             point = dict(zip(axes, values, strict=True))
             if wanted[tuple(each.index(point.get(name, start)) for name, each in record.rectangle.axes.items())]:

@@ -1,114 +1,179 @@
-"""The functions that users call on experiments and stores."""
+"""The functions that run replications."""
 
 import functools
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from mcengine.analysis import precision
+from mcengine._utils.audience import phrase
+from mcengine.api import stores
+from mcengine.api.precision_rule import stopping_rule
+from mcengine.api.run_options import RunOptions, listing_run_options
 from mcengine.engine import debugging
-from mcengine.engine.driver import Driver
-from mcengine.engine.progress import display
-from mcengine.engine.run import execute
+from mcengine.engine.run import Run
+from mcengine.engine.runtime import Runtime
 from mcengine.engine.sweep import Sweep, resolve, resolve_stored
 from mcengine.errors import InputError
 from mcengine.executors.options import Options
 from mcengine.experiment.definition import Experiment
-from mcengine.store import summary, verification
+from mcengine.store import verification
 from mcengine.store.files import Location, files_at
 from mcengine.store.reader import Reader
 
 if TYPE_CHECKING:
-    import pandas as pd
     import xarray as xr
 
 _LOADED_BYTES = 256 * 2**20
 
 
+@listing_run_options
 def run(
-    experiment: Experiment | Location, store: Location | None = None, *, progress: bool | None = None, **options: Any
+    experiment: Experiment | Location,
+    store: Location | None = None,
+    *,
+    progress: bool | None = None,
+    **options: Unpack[RunOptions],
 ) -> "xr.Dataset":
-    """Run an experiment into a store, and return the results. Running it again resumes or extends it.
+    """Run an experiment into a store. Running it again resumes or extends it.
 
     Parameters
     ----------
-    experiment
-        An `Experiment`, or the path of an experiment file.
-    store
-        Where the results go. For a file, the default is `results/<its stem>.zarr`.
-    progress
+    experiment : Experiment, str or Path
+        An experiment, or the path of an experiment file.
+    store : str or Path, optional
+        The folder or URL for the results. For a file, the default is `results/<its stem>.zarr`.
+    progress : bool, optional
         Whether to show progress. By default, only in a terminal or a notebook.
-    workers
-        How many batches run at once on this machine. The default is one for each core.
-    client, scheduler, cluster
-        Run on a Dask client, on the scheduler at an address or in a scheduler file (with `tls_ca_file`,
-        `tls_cert` and `tls_key`), or on the batch system that a cluster file describes.
-    dashboard
-        Serve Dask's dashboard on the loopback interface.
-    wait, max_time
-        How long to go on without any worker, and in all. Times are seconds, or text such as "1h30m".
-    fail_fast, retry_failed
-        Stop at the first failure; run the failed replications again.
-    time_limit
-        Seconds after which a replication is stopped and marked as failed.
-    accept_code_change
-        Go on with changed code, provided that replays give the stored values.
-    reuse
-        Stores whose matching cells are taken over.
-    batch_seconds
-        The time that a batch aims at, in place of half a second.
+    **options
+
+    Returns
+    -------
+    xarray.Dataset
+        The results, as `open` gives them.
+
+    Raises
+    ------
+    InputError
+        If the experiment is not valid, or the store belongs to another.
+    SweepError, Interrupted
+        If the run stops early. What had finished is saved.
+
+    Examples
+    --------
+    >>> def trial(rng, n):
+    ...     return {"estimate": rng.normal(size=n).mean()}
+    >>> experiment = mc.Experiment(trial, {"n": [10, 30]}, replications=100, seed=1)
+    >>> mc.run(experiment, "sweep.zarr").estimate.sizes
+    Frozen({'n': 2, 'replication': 100})
     """
-    return results_of(planned(experiment, store, **options), progress)
+    sweep = planned(experiment, store, **options)
+    finish(sweep, progress)
+    return results_of(sweep)
 
 
-def resume(store: Location, *, study: Any = None, progress: bool | None = None, **options: Any) -> "xr.Dataset":
-    """Finish the sweep that a store records, with the options of `run`.
+@listing_run_options
+def resume(
+    store: Location, *, study: Any = None, progress: bool | None = None, **options: Unpack[RunOptions]
+) -> "xr.Dataset":
+    """Finish the sweep that a store records, without its experiment.
 
-    Pass `study` if it is a function in a script or a notebook, which the store cannot name.
+    Parameters
+    ----------
+    store : str or Path
+        The store's folder or URL.
+    study : callable or Study, optional
+        Stands in for a function in a script or a notebook, which a store cannot name.
+    progress : bool, optional
+        Whether to show progress. By default, only in a terminal or a notebook.
+    **options
+
+    Returns
+    -------
+    xarray.Dataset
+        The results, as `open` gives them.
+
+    Examples
+    --------
+    >>> grid = {"design": "warner", "p": 0.7, "prevalence": 0.2, "n": [100, 300]}
+    >>> ds = mc.run(mc.Experiment("estimation", grid, replications=50, seed=1), "sweep.zarr")
+    >>> mc.resume("sweep.zarr").equals(ds)
+    True
     """
-    return results_of(stored(store, study, **options), progress)
-
-
-def open(store: Location) -> "xr.Dataset":
-    """The results, lazily and with numeric axes sorted. This works while the sweep runs."""
-    from mcengine.store.dataset import open_dataset
-
-    return open_dataset(files_at(store))
-
-
-def status(store: Location) -> summary.Summary:
-    """How many replications are done, failed and pending. No result is read."""
-    return summary.summary(Reader.at(store))
-
-
-def problems(store: Location) -> "pd.DataFrame":
-    """A row for each failure and warning in each cell, with its count, first replication and traceback."""
-    import pandas as pd
-
-    reader = Reader.at(store)
-    found, axes = summary.problems(reader), list(reader.record.rectangle.axes)
-    table = pd.DataFrame(map(asdict, found), columns=["kind", "message", "count", "first_replication", "traceback"])
-    cells = pd.DataFrame([problem.cell for problem in found], columns=axes, index=table.index)
-    return pd.concat([cells, table], axis=1)
+    sweep = stored(store, study, **options)
+    finish(sweep, progress)
+    return results_of(sweep)
 
 
 def replay(store: Location, replication: int | None = None, *, study: Any = None, **cell: Any) -> dict[str, Any]:
-    """Run one replication in this process, with the study's code as it is now, and return its outputs.
+    """Run one replication in this process, with the study's code as it is now.
 
-    Keywords choose the cell, as in `mc.replay("sweep.zarr", 17, n=30)`. Without `replication`, the first
-    failure among the matching cells runs. The study's exceptions are raised as they are; nothing is stored.
+    The study's exceptions are raised as they are, and nothing is stored.
+
+    Parameters
+    ----------
+    store : str or Path
+        The store's folder or URL.
+    replication : int, optional
+        Its number. The default is the first failure among the matching cells.
+    study : callable or Study, optional
+        Stands in for a function in a script or a notebook, which a store cannot name.
+    **cell : dict
+        A value for each axis that has several.
+
+    Returns
+    -------
+    dict
+        The outputs, by name.
+
+    Examples
+    --------
+    >>> grid = {"design": "warner", "p": 0.7, "prevalence": 0.2, "n": [100, 300]}
+    >>> ds = mc.run(mc.Experiment("estimation", grid, replications=50, seed=1), "sweep.zarr")
+    >>> mc.replay("sweep.zarr", 17, n=300)["estimate"] == float(ds.estimate.sel(n=300, replication=17))
+    True
     """
     return replayer(store, cell, replication, study)()
 
 
+@listing_run_options
 def verify(
-    store: Location, *, repair: bool = False, study: Any = None, progress: bool | None = None, **options: Any
+    store: Location,
+    *,
+    repair: bool = False,
+    study: Any = None,
+    progress: bool | None = None,
+    **options: Unpack[RunOptions],
 ) -> dict[str, str]:
-    """Read every file of a store, and return what is wrong with each that is damaged or missing.
+    """Read every file of a store, to find those that are damaged or missing.
 
-    With `repair`, the replications that those files held are computed again, with the options of `run`.
+    Parameters
+    ----------
+    store : str or Path
+        The store's folder or URL.
+    repair : bool
+        Whether to compute again the replications that those files held. The other arguments are for that.
+    study : callable or Study, optional
+        Stands in for a function in a script or a notebook, which a store cannot name.
+    progress : bool, optional
+        Whether to show progress. By default, only in a terminal or a notebook.
+    **options
+
+    Returns
+    -------
+    dict
+        What is wrong with each such file.
+
+    Examples
+    --------
+    >>> grid = {"design": "warner", "p": 0.7, "prevalence": 0.2, "n": [100, 300]}
+    >>> ds = mc.run(mc.Experiment("estimation", grid, replications=50, seed=1), "sweep.zarr")
+    >>> import os
+    >>> os.remove("sweep.zarr/estimate/c.0.0")
+    >>> mc.verify("sweep.zarr", repair=True)
+    {'estimate/c.0.0': 'is missing'}
+    >>> mc.verify("sweep.zarr")
+    {}
     """
     files = files_at(store)
     sweep = stored(store, study, **options) if repair else None
@@ -155,17 +220,17 @@ def replayer(
     return functools.partial(debugging.replay, sweep, *debugging.locate(Reader(sweep.files), cell, replication))
 
 
-def finish(sweep: Sweep, progress: bool | None = None, driver: Driver | None = None) -> int:
-    with display(progress) as listener:
-        return execute(sweep, listener, precision, driver)
+def finish(sweep: Sweep, progress: bool | None = None) -> int:
+    with Runtime(sweep.options, progress) as runtime:
+        return Run(sweep, runtime, stopping_rule).to_end()
 
 
-def results_of(sweep: Sweep, progress: bool | None, driver: Driver | None = None) -> "xr.Dataset":
-    finish(sweep, progress, driver)
-    if failed := status(sweep.files.name).failed:
-        message = f"{failed:,} replications failed, and are NaN. See mc.problems({sweep.files.name!r})."
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
-    ds = open(sweep.files.name)
+def results_of(sweep: Sweep) -> "xr.Dataset":
+    name = sweep.files.name
+    if failed := stores.status(name).failed:
+        listing = phrase(f"mc.problems({name!r})", f"mcengine status {name}")
+        warnings.warn(f"{failed:,} replications failed, and are NaN. See {listing}.", RuntimeWarning, stacklevel=3)
+    ds = stores.open(name)
     # A client takes over lazy computations, though its workers may not see the store.
     is_small = sweep.options.client is not None and ds.nbytes < _LOADED_BYTES
     return ds.compute(scheduler="threads") if is_small else ds

@@ -74,12 +74,12 @@ def replay(
     """Rerun one replication, and print its outputs or traceback."""
     import numpy as np
 
-    from mcengine.api import sweeps as api
+    from mcengine.api import sweeps
 
     cell = assignments(selection)
     if any(len(values) > 1 for values in cell.values()):
         raise InputError("A replay is of one cell. Give one value for each axis.")
-    again = api.replayer(store, {name: values[0] for name, values in cell.items()}, replication)
+    again = sweeps.replayer(store, {name: values[0] for name, values in cell.items()}, replication)
     try:
         outputs = {name: np.asarray(value).tolist() for name, value in again().items()}
     except Exception as error:
@@ -106,9 +106,9 @@ def verify(
     **options: Any,
 ) -> None:
     """List the files of a store that are damaged or missing."""
-    from mcengine.api import sweeps as api
+    from mcengine.api import sweeps
 
-    faults = api.verify(store, repair=repair, **options)
+    faults = sweeps.verify(store, repair=repair, **options)
     if as_json:
         print_json({"faults": faults, "repaired": repair})
     else:

@@ -43,27 +43,27 @@ def run(
     **options: Any,
 ) -> None:
     """Run an experiment. The same command again resumes or extends it."""
-    from mcengine.api import sweeps as api
+    from mcengine.api import sweeps
 
-    _carry_out(api.planned(file, store, reuse=reuse, **options), dry_run, as_json)
+    _carry_out(sweeps.planned(file, store, reuse=reuse, **options), dry_run, as_json)
 
 
 @with_run_options
 def resume(store: Store, dry_run: DryRun = False, as_json: AsJson = False, **options: Any) -> None:
     """Finish the sweep in a store, without its experiment file."""
-    from mcengine.api import sweeps as api
+    from mcengine.api import sweeps
 
-    _carry_out(api.stored(store, **options), dry_run, as_json)
+    _carry_out(sweeps.stored(store, **options), dry_run, as_json)
 
 
 def _carry_out(sweep: "Sweep", dry_run: bool, as_json: bool) -> None:
-    from mcengine.api import sweeps as api
+    from mcengine.api import stores, sweeps
 
     if dry_run:
         return _print_forecast(sweep, as_json)
     began, store = time.monotonic(), sweep.files.name
-    computed = api.finish(sweep)
-    seconds, status = time.monotonic() - began, api.status(store)
+    computed = sweeps.finish(sweep)
+    seconds, status = time.monotonic() - began, stores.status(store)
     if as_json:
         print_json({"store": store, "computed": computed, "seconds": seconds} | asdict(status))
     else:

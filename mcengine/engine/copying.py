@@ -1,7 +1,7 @@
 """Results that need no computing: those of equal cells in this store, and of matching cells in others."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +11,19 @@ from mcengine._utils.validation import Ints
 from mcengine.engine import merging
 from mcengine.engine.checks.agreement import select_shared
 from mcengine.engine.checks.inputs import Changes, changes_since
+from mcengine.engine.checks.stored_results import Replays
+from mcengine.engine.driver import Driver
+from mcengine.engine.interruption import StopRequest
 from mcengine.engine.plan import pending
 from mcengine.engine.sweep import Sweep
 from mcengine.errors import InputError
-from mcengine.executors.batch import SpanResult
+from mcengine.experiment.spans import Span, SpanResult
 from mcengine.experiment.study import Outputs
 from mcengine.store.reader import LiveReader, Reader
 from mcengine.store.writer import Writer
 
 NONE = -1
-_PIECE_BYTES = 8 * 2**20
+_RESULT_BYTES = 8 * 2**20
 
 
 def best_matches(keys: NDArray[np.bytes_], candidates: NDArray[np.bytes_], merit: Ints) -> Ints:
@@ -35,73 +38,87 @@ def finished(counts: Ints) -> Ints:
 
 
 def copy_finished(
-    source: Reader, origins: Ints, target: Writer, convert: Callable[[SpanResult], SpanResult] | None = None
-) -> Iterator[int]:
-    """Fill each cell's pending replications from its origin in `source`, and yield how many as it goes."""
-    rows = max(1, _PIECE_BYTES // source.record.row_bytes())
-    for position, start, stop in pending(target, origins != NONE, source.record.replications):
-        for first in range(start, stop, rows):
-            for low, high in source.stretches(int(origins[position]), first, min(first + rows, stop)):
-                piece = source.piece(int(origins[position]), low, high)
-                piece.position = position
-                target.add(convert(piece) if convert else piece)
-                if source.is_full:
-                    source.forget()
-                yield high - low
+    source: Reader,
+    origins: Ints,
+    target: Writer,
+    stop: StopRequest,
+    convert: Callable[[SpanResult], SpanResult] = lambda result: result,
+) -> int:
+    """Fill each cell's pending replications from its origin in `source`, and return how many that was."""
+    rows, count = max(1, _RESULT_BYTES // source.record.row_bytes()), 0
+    for span in pending(target, origins != NONE, source.record.replications):
+        for first in range(span.start, span.stop, rows):
+            for part in source.finished(Span(int(origins[span.position]), first, min(first + rows, span.stop))):
+                target.add(convert(replace(source.read(part), position=span.position)))
+                source.cache.trim()
+                stop.check()
+                count += part.length
+    return count
+
+
+def share_among_equals(store: Writer, keys: NDArray[np.bytes_], stop: StopRequest) -> Ints:
+    """Give each cell what an equal one has, and return the counts of each status afterwards."""
+    counts = store.counts()
+    origins = best_matches(keys, keys, finished(counts))
+    origins[(origins == np.arange(origins.size)) | (counts[Status.PENDING] == 0)] = NONE
+    return store.counts() if copy_finished(store, origins, store, stop) else counts
+
+
+def leading_cells(keys: NDArray[np.bytes_], wanted: Ints) -> NDArray[np.bool_]:
+    """Of equal cells, only the one that wants most is computed."""
+    return best_matches(keys, keys, wanted) == np.arange(keys.size)
 
 
 @dataclass(frozen=True)
 class OldStore:
-    """A store given with `--reuse`."""
+    """A store given with `reuse`, checked against the study."""
 
     sweep: Sweep
     reader: Reader
     origins: Ints
-    done: Ints
-    """The done replications of its cells that match."""
     changes: Changes
+    examples: list[SpanResult]
+    """Replays, which show the outputs that the study gives now, and their dimensions in the new store."""
 
     @classmethod
-    def open(cls, sweep: Sweep, location: str, keys: NDArray[np.bytes_]) -> "OldStore":
+    def open(cls, sweep: Sweep, location: str, driver: Driver) -> "OldStore":
         reader = LiveReader.at(location)
         old, new = reader.record, sweep.record
         differences = merging.foundation_differences(old, new)
         for name, values in new.shared.items():
-            if lacking := sorted(set(values) - set(old.shared.get(name, ())), key=str):
-                differences.append(f"it lacks {name} = {lacking[0]!r}, so each replication must run again")
+            if absent := sorted(set(values) - set(old.shared.get(name, ())), key=str):
+                differences.append(f"it lacks {name} = {absent[0]!r}, so each replication must run again")
         if differences:
             raise InputError("\n  ".join([f"{location} cannot be reused:", *differences]) + "\nLeave it out.")
         changes = changes_since(old, sweep.loaded, sweep.project)
         sweep.check_consent(changes, old, location)
         counts = reader.counts()
-        origins = best_matches(keys, sweep.cells_of(old).keys(range(old.rectangle.size)), finished(counts))
+        origins = best_matches(sweep.keys, sweep.cells_of(old).keys(range(old.rectangle.size)), finished(counts))
         done = np.isin(np.arange(old.rectangle.size), origins) * counts[Status.DONE]
-        return cls(sweep, reader, origins, done, changes)
+        examples = Replays(sweep, driver, reader, done, changes).check().examples
+        if lacking := {name for one in examples for name in one.outputs | one.per_cell} - old.variables.keys():
+            raise InputError(
+                f"{location} cannot be reused: it lacks the output '{min(lacking)}', so each replication must run "
+                "again. Leave it out."
+            )
+        return cls(sweep, reader, origins, changes, examples)
 
-    def copy_into(self, target: Writer, replayed: list[SpanResult]) -> Iterator[int]:
-        """`replayed` shows the outputs that the study gives now, and their dimensions in the new store."""
-        now = {k: dims for piece in replayed for k, (dims, _) in (piece.outputs | piece.per_cell).items()}
+    def copy_into(self, target: Writer, stop: StopRequest) -> int:
+        target.note(inputs=target.record.inputs.including(self.changes.inputs))
+        now = {k: dims for result in self.examples for k, (dims, _) in (result.outputs | result.per_cell).items()}
 
         def reshaped(outputs: Outputs, lead: int) -> Outputs:
-            old, new, result = self.reader.record, self.sweep.record, {}
+            old, new, found = self.reader.record, self.sweep.record, {}
             for name, (dims, values) in select_shared(outputs, old.shared, new.shared, lead).items():
                 sizes = dict(zip(dims, values.shape[lead:], strict=True))
                 if not (sizes.keys() & old.shared.keys()) - new.shared.keys():
                     kept = now.get(name, tuple(dim for dim in dims if dim not in self.sweep.job.constant))
-                    result[name] = (kept, values.reshape(values.shape[:lead] + tuple(sizes.get(d, 1) for d in kept)))
+                    found[name] = (kept, values.reshape(values.shape[:lead] + tuple(sizes.get(d, 1) for d in kept)))
+            return found
+
+        def convert(result: SpanResult) -> SpanResult:
+            result.outputs, result.per_cell = reshaped(result.outputs, 1), reshaped(result.per_cell, 0)
+            result.labels = {k: v for k, v in result.labels.items() if k in result.outputs or k in result.per_cell}
             return result
 
-        def convert(piece: SpanResult) -> SpanResult:
-            piece.outputs, piece.per_cell = reshaped(piece.outputs, 1), reshaped(piece.per_cell, 0)
-            piece.labels = {k: v for k, v in piece.labels.items() if k in piece.outputs or k in piece.per_cell}
-            return piece
-
-        return copy_finished(self.reader, self.origins, target, convert)
-
-    def check_outputs(self, replayed: list[SpanResult]) -> None:
-        for piece in replayed:
-            for name in (piece.outputs | piece.per_cell).keys() - self.reader.record.variables.keys():
-                raise InputError(
-                    f"{self.reader.files.name} cannot be reused: it lacks the output '{name}', so each "
-                    "replication must run again. Leave it out."
-                )
+        return copy_finished(self.reader, self.origins, target, stop, convert)

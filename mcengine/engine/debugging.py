@@ -21,8 +21,9 @@ from mcengine.store.reader import Reader
 def locate(store: Reader, cell: Mapping[str, Any], replication: int | None) -> tuple[int, int]:
     """The position and number of a replication. Without a number, the first that failed in those cells."""
     rectangle = store.record.rectangle
-    for name in cell.keys() - rectangle.axes.keys():
-        raise InputError(f"'{name}' is not an axis of cells. {suggest(name, rectangle.axes)}")
+    for name in cell:
+        if name not in rectangle.axes:
+            raise InputError(f"'{name}' is not an axis of cells. {suggest(name, rectangle.axes)}")
     selection: dict[str, Any] = rectangle.axes | {k: [pick(k, v, rectangle.axes[k])] for k, v in cell.items()}
     positions = rectangle.positions(selection).ravel()
     if replication is None:

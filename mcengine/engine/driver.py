@@ -1,23 +1,19 @@
 """The one loop that feeds a plan to workers, a bounded window of batches at a time."""
 
-import contextlib
 import math
 import queue
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import cached_property
-from typing import Self
 
-from mcengine.engine.events import Listener, Message
-from mcengine.engine.interruption import StopRequest
+from mcengine.engine.events import study_logger
 from mcengine.engine.plan import Plan
+from mcengine.engine.runtime import Runtime
 from mcengine.errors import SweepError
-from mcengine.executors.batch import Batch, BatchResult, Job, SpanResult
-from mcengine.executors.local import LocalPool, Pool
-from mcengine.executors.options import Options
-from mcengine.executors.tasks import WorkerLost, batch_graph
-from mcengine.provenance.input_files import FileAccess
+from mcengine.executors.batch import Batch, BatchResult, Job, LogLine
+from mcengine.executors.tasks import WorkerLost
+from mcengine.experiment.cells import Rectangle
+from mcengine.experiment.spans import SpanResult
 
 BATCHES_A_SECOND = 50
 """Batches grow with the cluster so as to arrive no faster than this, a fraction of what a driver can take."""
@@ -29,37 +25,19 @@ _POLL_SECONDS = 0.1
 _MOST_LOSSES = 10
 
 
-class Driver(contextlib.ExitStack):
-    def __init__(self, job: Job, options: Options, listen: Listener) -> None:
-        super().__init__()
-        self._job, self._options, self._listen = job, options, listen
-        self.stop = StopRequest(options.max_time)
+class Driver:
+    """Sizes the batches of one sweep by what the earlier ones cost."""
+
+    def __init__(self, runtime: Runtime, job: Job) -> None:
+        runtime.workers.assign(job)
+        self.runtime, self.workers = runtime, runtime.workers
         self.busy_seconds = 0.0
-        self.sightings: list[FileAccess] = []
-        """All that the workers have reported of files. Each reports a file once, whatever sweep it runs next."""
-        self.libraries: set[str] = set()
-        self.start_afresh()
-
-    def __enter__(self) -> Self:
-        self.enter_context(self.stop)
-        return self
-
-    @cached_property
-    def pool(self) -> Pool:
-        """Opened on first use, so that a finished sweep starts no workers."""
-        if not self._options.needs_cluster:
-            return self.enter_context(contextlib.closing(LocalPool(self._job, self._options.workers)))
-        from mcengine.executors.cluster.connection import cluster_pool  # distributed is slow to import
-
-        return self.enter_context(cluster_pool(self._job, self._options, lambda text: self._listen(Message(text))))
-
-    def start_afresh(self) -> None:
-        """Forget what the last sweep showed of costs and failures."""
         self._cost: float | None = None
         self._row_bytes = 1
-        self.largest_batch: float = math.inf
 
-    def results(self, plan: Plan, budget: float = math.inf) -> Iterator[list[SpanResult]]:
+    def execute(
+        self, plan: Plan, budget: float = math.inf, largest_batch: Callable[[], float] = lambda: math.inf
+    ) -> Iterator[list[SpanResult]]:
         """Yield each batch's results, and an empty list now and then while waiting.
 
         No new batch begins once the workers have spent `budget` seconds on this plan.
@@ -74,55 +52,65 @@ class Driver(contextlib.ExitStack):
 
         while flying or has_more():
             if finished.empty():  # what has arrived is passed on first, so that it is saved
-                self.stop.check()
-                self.pool.poll()
-            while has_more() and not self.stop.is_made and len(flying) < self._window(budget):
-                batch = lost.pop() if lost else Batch(plan.take(self._size(plan.remaining)), 1.5 * self._seconds)
-                future = self.pool.submit(*batch_graph(self._job, batch))
+                self.runtime.stop.check()
+                self.workers.executor.poll()
+            while has_more() and not self.runtime.stop.is_made and len(flying) < self._window(budget, largest_batch()):
+                batch = lost.pop() if lost else self._next_batch(plan, largest_batch())
+                future = self.workers.executor.submit(batch)
                 flying[future] = batch
                 future.add_done_callback(finished.put)
             try:
                 future = finished.get(timeout=_POLL_SECONDS)
                 batch = flying.pop(future)
-                outcome = future.result()
+                reply = future.result()
             except queue.Empty:
-                outcome = BatchResult()
+                reply = BatchResult()
             except WorkerLost:
                 lost.append(_after_loss(batch))
                 continue
-            plan.give_back(outcome.unfinished)
-            self._learn(outcome)
-            yield outcome.pieces
+            plan.put_first(reply.unfinished)
+            self._learn(reply)
+            _log(reply.log, plan.cells.rectangle)
+            yield reply.results
 
     @property
     def _seconds(self) -> float:
-        chosen = self._options.batch_seconds
-        return max(_BATCH_SECONDS, self.pool.slots / BATCHES_A_SECOND) if chosen is None else chosen
+        chosen = self.runtime.options.batch_seconds
+        return max(_BATCH_SECONDS, self.workers.executor.slots / BATCHES_A_SECOND) if chosen is None else chosen
 
-    def _window(self, budget: float) -> int:
+    def _window(self, budget: float, largest_batch: float) -> int:
         """A short batch waits behind each one that runs, so that workers go on while the driver writes."""
-        if not self.largest_batch:
-            return min(self.pool.slots, 1)
+        if not largest_batch:
+            return min(self.workers.executor.slots, 1)
         is_short = self._cost is not None and self._cost < 4 * max(self._seconds, _BATCH_SECONDS)
-        return self.pool.slots * (2 if is_short and budget == math.inf else 1)
+        return self.workers.executor.slots * (2 if is_short and budget == math.inf else 1)
 
-    def _size(self, remaining: int) -> int:
+    def _next_batch(self, plan: Plan, largest: float) -> Batch:
+        spans = plan.take(max(1, int(min(self._size(plan.remaining), largest))))
+        return Batch(spans, {span.position: plan.cells.point(span.position) for span in spans}, 1.5 * self._seconds)
+
+    def _size(self, remaining: int) -> float:
         if self._cost is None:
             return 1
-        window, full = 2 * max(self.pool.slots, 1), self._seconds / self._cost
+        window, full = 2 * max(self.workers.executor.slots, 1), self._seconds / self._cost
         # Batches shrink towards the end, so that the workers finish together.
         share = max(remaining / window, full / 25)
         fitting = min(_BATCH_BYTES, _WINDOW_BYTES / window) / self._row_bytes
-        return max(1, int(min(full, share, fitting, self.largest_batch)))
+        return min(full, share, fitting)
 
-    def _learn(self, outcome: BatchResult) -> None:
-        self.busy_seconds += outcome.seconds
-        self.sightings += outcome.sightings
-        self.libraries |= outcome.libraries
-        if outcome.seconds and (count := sum(piece.stop - piece.start for piece in outcome.pieces)):
-            self._cost = outcome.seconds / count
-            sizes = (values[0].nbytes for _, values in outcome.pieces[0].outputs.values())
+    def _learn(self, reply: BatchResult) -> None:
+        self.busy_seconds += reply.seconds
+        self.workers.note(reply)
+        if reply.seconds and (count := sum(result.length for result in reply.results)):
+            self._cost = reply.seconds / count
+            sizes = (values[0].nbytes for _, values in reply.results[0].outputs.values())
             self._row_bytes = max(self._row_bytes, sum(sizes))
+
+
+def _log(lines: list[LogLine], rectangle: Rectangle) -> None:
+    for position, replication, level, text in lines:
+        place = {"cell": rectangle.coordinates(position), "replication": replication}
+        study_logger.log(level, "%s, replication %d: %s", rectangle.describe(position), replication, text, extra=place)
 
 
 def _after_loss(batch: Batch) -> Batch:
@@ -130,6 +118,6 @@ def _after_loss(batch: Batch) -> Batch:
         span = batch.spans[0]
         raise SweepError(
             f"Workers were lost {batch.losses} times while running replication {span.start} with "
-            f"{span.point.parameters}. It may need more memory or wall time than they have."
+            f"{batch.points[span.position].parameters}. It may need more memory or wall time than they have."
         )
     return replace(batch, losses=batch.losses + 1)

@@ -8,11 +8,13 @@ from dask.system import CPU_COUNT
 
 from mcengine._utils.statuses import Status
 from mcengine._utils.validation import Ints
-from mcengine.engine.copying import best_matches, finished
+from mcengine.engine.copying import NONE, best_matches, finished, leading_cells
 from mcengine.engine.driver import Driver
 from mcengine.engine.plan import Plan
+from mcengine.engine.runtime import Runtime
 from mcengine.engine.sweep import Sweep
 from mcengine.executors.options import Options
+from mcengine.experiment.spans import Span
 from mcengine.store.reader import Reader
 from mcengine.store.record import Record
 from mcengine.store.schema import with_outputs
@@ -37,11 +39,11 @@ class Forecast:
 def forecast(sweep: Sweep) -> Forecast:
     wanted = sweep.record.wanted()
     positions = np.flatnonzero(wanted)
-    keys = sweep.cells.keys(positions)
-    is_lead = best_matches(keys, keys, wanted[positions]) == np.arange(keys.size)
+    keys = sweep.keys[positions]
+    is_lead = leading_cells(keys, wanted[positions])
     have = _finished(sweep)[positions]
     best = best_matches(keys, keys, have)
-    remaining = np.maximum(wanted[positions] - have[best] * (best >= 0), 0) * is_lead
+    remaining = np.where(is_lead, wanted[positions] - np.where(best == NONE, 0, have[best]), 0).clip(0)
     record, cost = _trial(sweep, [(int(positions[i]), int(remaining[i])) for i in _sample(remaining)])
     total, workers = int(remaining.sum()), _workers(sweep.options)
     seconds = cost * total / max(min(workers, total), 1)
@@ -51,15 +53,16 @@ def forecast(sweep: Sweep) -> Forecast:
 def _trial(sweep: Sweep, cells: list[tuple[int, int]]) -> tuple[Record, float]:
     """The record with its variables, and the mean time of a replication on this machine."""
     record, costs = sweep.record, []
-    with Driver(sweep.job, Options(workers=1, batch_seconds=_SECONDS_EACH), lambda _: None) as driver:
+    with Runtime(Options(workers=1, batch_seconds=_SECONDS_EACH), progress=False) as runtime:
+        driver = Driver(runtime, sweep.job)
         for position, count in cells:
             # The first replication also pays for set-up and compilation, so only the others count.
-            for stretch in ((position, 0, 1), (position, 1, max(count, 2))):
+            for span in (Span(position, 0, 1), Span(position, 1, max(count, 2))):
                 before, timed = driver.busy_seconds, 0
-                for pieces in driver.results(Plan.of(sweep.cells, [stretch]), _SECONDS_EACH):
-                    for piece in pieces:
-                        record = with_outputs(record, piece, sweep.loaded.study.labels)
-                        timed += piece.stop - piece.start
+                for results in driver.execute(Plan.of(sweep.cells, [span]), _SECONDS_EACH):
+                    for result in results:
+                        record = with_outputs(record, result, sweep.loaded.study.labels)
+                        timed += result.length
             costs.append((driver.busy_seconds - before) / timed)
             if driver.busy_seconds > _SECONDS_IN_ALL and len(costs) > 2:
                 break

@@ -7,6 +7,7 @@ import time
 from types import FrameType
 from typing import Any, Self
 
+from mcengine._utils.audience import option
 from mcengine.errors import Interrupted, SweepError
 
 
@@ -34,7 +35,7 @@ class StopRequest:
         if self._reason is not None:
             raise Interrupted(self._reason)
         if self.is_made:
-            raise SweepError("Stopped at the time given by --max-time.")
+            raise SweepError(f"Stopped at the time given by {option('max_time')}.")
 
     def _note(self, number: int, _: FrameType | None) -> None:
         if number == signal.SIGINT:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mcengine._utils.audience import option, phrase
 from mcengine.engine.checks.inputs import Changes
 from mcengine.errors import InputError
 from mcengine.experiment.cells import Cells
@@ -24,10 +25,10 @@ def merge(stored: Record, asked: Record, study: Study, store: str) -> Record:
             raise InputError(
                 f"{store} was written by version {stored.study.version!r} of the study, and version "
                 f"{asked.study.version!r} gives other numbers. Its results still open. To add to them, install the "
-                "version that wrote them. Otherwise choose a new store with --store."
+                f"version that wrote them. Otherwise {new_store()}."
             )
-        raise refusal(store, differences, "Undo that, or choose a new store with --store.")
-    remedy = f"Undo that, or choose a new store with --store and add --reuse {store} to keep what matches."
+        raise refusal(store, differences, f"Undo that, or {new_store()}.")
+    remedy = f"Undo that, or {new_store()}, and give this one to {option('reuse')} to keep what matches."
     if differences := _grid_differences(stored, asked):
         raise refusal(store, differences, remedy)
     old, new = stored.grid, asked.grid
@@ -68,11 +69,11 @@ def change_refusal(changes: Changes, old: dict[str, str], loaded: LoadedStudy, s
         before, after = (code.get(name, "").splitlines() for code in (old, loaded.code))
         difference = [line for line in difflib.unified_diff(before, after, n=0) if line[:3].strip("+-")]
         lines += [f"{name}:", *(f"  {line}" for line in difference if not line.startswith("@@"))]
+    consent = phrase("accept_code_change=True", "--accept-code-change")
     return refusal(
         store,
         lines,
-        "If the change leaves the stored values as they are, add --accept-code-change. Otherwise undo it, "
-        "or choose a new store with --store.",
+        f"If the change leaves the stored values as they are, add {consent}. Otherwise undo it, or {new_store()}.",
     )
 
 
@@ -112,7 +113,7 @@ def _grid_differences(stored: Record, asked: Record) -> list[str]:
 
 
 def _role(record: Record, name: str) -> str:
-    grid, shared = record.grid, "shared " * (name in record.study.shared)
+    grid, shared = record.grid, "shared " if name in record.study.shared else ""
     if name in grid.cases:
         return "an axis of cases"
     if name in grid.axes:
@@ -135,6 +136,10 @@ def _changed(name: str, before: object, after: object) -> str:
     return f"{name} is {was} in the store, and {now} here"
 
 
+def new_store() -> str:
+    return phrase("choose a new store", "choose a new store with --store")
+
+
 def refusal(store: str, lines: list[str], remedy: str) -> InputError:
-    listed = lines[:_SHOWN_LINES] + ["…"] * (len(lines) > _SHOWN_LINES)
+    listed = [*lines[:_SHOWN_LINES], "…"] if len(lines) > _SHOWN_LINES else lines
     return InputError("\n  ".join([f"{store} belongs to another experiment:", *listed]) + f"\n{remedy}")

@@ -1,21 +1,20 @@
 """The replications that are still to run, in the order of the store's chunks."""
 
 import itertools
+import math
 from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mcengine._utils.statuses import Status
 from mcengine._utils.validation import Ints
-from mcengine.executors.batch import Span
+from mcengine.engine.sweep import Sweep
+from mcengine.executors.batch import Job
 from mcengine.experiment.cells import Cells, Rectangle
+from mcengine.experiment.spans import TRACED_ROWS, Span
 from mcengine.store.reader import Reader, runs
-
-Stretch: TypeAlias = tuple[int, int, int]
-"""A cell's position, and a start and a stop among its replications."""
 
 _MOST_SPANS = 2000
 _OPEN_CHUNKS = 32
@@ -24,15 +23,13 @@ _OPEN_CHUNKS = 32
 class Plan:
     """Hands out spans, a batch at a time. It reads ahead no further than it must."""
 
-    def __init__(self, cells: Cells, stretches: Iterable[Stretch], remaining: int) -> None:
-        self.remaining = remaining
-        self._cells, self._block = cells, cells.study.block
-        self._ahead: Iterator[Span] = (Span(*stretch, cells.point(stretch[0])) for stretch in stretches)
-        self._next: deque[Span] = deque()
+    def __init__(self, cells: Cells, spans: Iterable[Span], remaining: int, probes: Sequence[Span] = ()) -> None:
+        self.cells, self.remaining, self.probes = cells, remaining, probes
+        self._ahead, self._next = iter(spans), deque(probes)
 
     @classmethod
-    def of(cls, cells: Cells, stretches: list[Stretch]) -> "Plan":
-        return cls(cells, stretches, sum(stop - start for _, start, stop in stretches))
+    def of(cls, cells: Cells, spans: list[Span]) -> "Plan":
+        return cls(cells, spans, sum(span.length for span in spans))
 
     def is_empty(self) -> bool:
         if not self._next:
@@ -42,46 +39,52 @@ class Plan:
     def take(self, size: int) -> list[Span]:
         """About `size` replications: light cells share a batch, and a heavy one is cut between blocks."""
         spans: list[Span] = []
+        block = self.cells.study.block
         while size > 0 and len(spans) < _MOST_SPANS and not self.is_empty():
             if spans and (spans[0].needs_new_process or self._next[0].needs_new_process):
                 break  # nothing else may run in its process
             span = self._next.popleft()
-            cut = -(-(span.start + size) // self._block) * self._block
+            cut = math.ceil((span.start + size) / block) * block
             if cut < span.stop:
                 self._next.appendleft(span.part(cut, span.stop))
                 span = span.part(span.start, cut)
             spans.append(span)
-            size -= span.stop - span.start
-            self.remaining -= span.stop - span.start
+            size -= span.length
+            self.remaining -= span.length
         return spans
 
-    def give_back(self, spans: list[Span]) -> None:
+    def put_first(self, spans: list[Span]) -> None:
         self._next.extendleft(reversed(spans))
-        self.remaining += sum(span.stop - span.start for span in spans)
-
-    def put_first(self, stretches: Iterable[Stretch], **flags: bool) -> None:
-        """The flags are those of a `Span`."""
-        self.give_back([Span(*one, self._cells.point(one[0]), **flags) for one in stretches])
+        self.remaining += sum(span.length for span in spans)
 
     def abandon(self) -> None:
         self._ahead, self._next, self.remaining = iter(()), deque(), 0
 
 
-def pending(store: Reader, chosen: NDArray[np.bool_], stop: int, skip: Iterable[Stretch] = ()) -> Iterator[Stretch]:
-    """The pending replications of the chosen cells, before `stop` and less the stretches in `skip`."""
-    skip = list(skip)
-    for key, positions, rows in store.tiles():
+def plan_round(
+    store: Reader, sweep: Sweep, chosen: NDArray[np.bool_], stop: int, remaining: int, is_first: bool
+) -> Plan:
+    """The pending replications of the chosen cells before `stop`. In the first round, probes go ahead of them."""
+    probes = _probes(store, chosen, sweep.job, stop) if is_first else []
+    return Plan(sweep.cells, pending(store, chosen, stop, probes), remaining, probes)
+
+
+def pending(store: Reader, chosen: NDArray[np.bool_], stop: int, skip: Sequence[Span] = ()) -> Iterator[Span]:
+    """The pending replications of the chosen cells, before `stop` and less the spans in `skip`."""
+    for key, positions, rows in store.status_chunks():
         if rows.start >= stop or not chosen[positions].any():
             continue
         waiting = store.status.peek(key).reshape(-1, len(rows))[:, : stop - rows.start] == Status.PENDING.value
         waiting &= chosen[positions, None]
-        for position, low, high in skip:
-            waiting[positions == position, max(low - rows.start, 0) : max(high - rows.start, 0)] = False
+        for span in skip:
+            waiting[positions == span.position, max(span.start - rows.start, 0) : max(span.stop - rows.start, 0)] = (
+                False
+            )
         stride = _stride(store, len(rows))
         for first in range(0, waiting.shape[1], stride):
             offset = rows.start + first
             for cell, low, high in runs(waiting[:, first : first + stride]):
-                yield int(positions[cell]), offset + low, offset + high
+                yield Span(int(positions[cell]), offset + low, offset + high)
 
 
 def _stride(store: Reader, rows: int) -> int:
@@ -113,20 +116,21 @@ def find(store: Reader, position: int, status: Status) -> Ints:
     return np.empty(0, np.int64)
 
 
-def probes(store: Reader, chosen: NDArray[np.bool_], block: int, stop: int, streams: int) -> list[Stretch]:
+def _probes(store: Reader, chosen: NDArray[np.bool_], job: Job, stop: int) -> list[Span]:
     """The first few streams from all over the grid, so that a fault in a far cell shows at once.
 
     The first cell's all come first, then one from each other cell, and then the rest.
     """
-    found: list[Stretch] = []
-    later: list[Stretch] = []
+    found: list[Span] = []
+    later: list[Span] = []
+    block, streams = job.block, TRACED_ROWS if job.is_watched else 1
     for position in spread(store.record.rectangle, chosen, 16).tolist():
         waiting = find(store, position, Status.PENDING)[: streams * block]
         if waiting.size and (first := int(waiting[0])) < stop:
             unbroken = int((waiting == first + np.arange(waiting.size)).sum())
             last = min(first + unbroken, (first // block + streams) * block, stop)
             cut = min((first // block + 1) * block, last) if found else last
-            found.append((position, first, cut))
+            found.append(Span(position, first, cut, is_traced=job.is_watched))
             if cut < last:
-                later.append((position, cut, last))
+                later.append(Span(position, cut, last, is_traced=job.is_watched))
     return found + later

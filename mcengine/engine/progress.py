@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from mcengine._utils.audience import is_notebook, is_watching
-from mcengine.engine.events import Listener, Message, Progress
+from mcengine.engine.events import Callback, Message, Progress
 
 _LINE_SECONDS = (2.0, 60.0)
 
 
 @contextlib.contextmanager
-def display(wanted: bool | None) -> Iterator[Listener]:
+def display(wanted: bool | None) -> Iterator[Callback]:
     """With None, show progress only where someone is watching."""
     if not (is_watching() if wanted is None else wanted):
         yield _notices_only
@@ -92,7 +92,7 @@ class _NotebookBar:
 
 
 @contextlib.contextmanager
-def _bar() -> Iterator[Listener]:
+def _bar() -> Iterator[Callback]:
     from rich import progress as bars
     from rich.console import Console
 

@@ -1,91 +1,68 @@
-"""Stopping each cell at the first fixed checkpoint at which its results are precise enough."""
+"""When a cell has had enough replications. Decisions rest on stored values alone, so a resumed run makes the same."""
 
-from collections.abc import Iterator
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mcengine._utils.statuses import Status
-from mcengine._utils.validation import Floats
 from mcengine.engine.copying import finished
-from mcengine.store.files import Files
-from mcengine.store.record import Record
+from mcengine.store.reader import Reader
+from mcengine.store.record import Record, Request
 from mcengine.store.writer import Writer
 
 
-class Judge(Protocol):
-    """The statistics behind `precision`, which the engine does not know."""
+class StoppingRule:
+    """The plain rule, by which a cell runs all the replications that a request asks for."""
 
-    def check(self, rule: dict[str, Any], variables: list[str], constants: list[str]) -> None:
-        """Refuse a rule that these variables cannot meet."""
+    checkpoints: frozenset[int] = frozenset()
+    """The counts of replications at which a cell may stop early."""
 
-    def errors(self, ds: Any, rule: dict[str, Any]) -> Floats:
-        """The largest Monte Carlo error in each cell of a Dataset."""
+    def __init__(self, request: Request) -> None:
+        self.request = request
 
+    def check(self, record: Record) -> None:
+        """Refuse a study whose outputs cannot meet the rule."""
 
-def check_rules(record: Record, judge: Judge) -> None:
-    variables = [name for name, variable in record.variables.items() if not variable.per_cell]
-    for request in record.requests:
-        if request.precision and variables:
-            judge.check(request.precision, variables, sorted({*record.variables, *record.grid.names()} - {*variables}))
-
-
-def checkpoints(at_least: int, cap: int) -> Iterator[int]:
-    """Each is a fifth beyond the last, so a cell runs at most that much longer than it needs."""
-    while at_least < cap:
-        yield at_least
-        at_least += -(-at_least // 5)
+    def is_met(self, store: Reader, count: int, cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Which of these cells need no more than their first `count` replications."""
+        return cells & (count >= self.request.replications)
 
 
-def _is_precise(errors: Floats, rule: dict[str, Any]) -> NDArray[np.bool_]:
-    return errors <= rule["mcse"] * (1 + 1e-9)  # the margin keeps the order of summation from deciding a tie
+RuleMaker: TypeAlias = Callable[[Request], StoppingRule]
 
 
 class Rounds:
-    """Decisions rest on stored values alone, so a resumed run comes to the same ones."""
+    """A round ends at each checkpoint of a store's rules. A cell goes on until it has met all that apply to it."""
 
-    def __init__(self, record: Record, judge: Judge) -> None:
-        self._record, self._judge = record, judge
+    def __init__(self, record: Record, make_rule: RuleMaker) -> None:
+        self._rules = [make_rule(request) for request in record.requests]
         self._limits = [record.asked(request) * request.replications for request in record.requests]
-        self._checkpoints = [
-            set(checkpoints(int(one.precision["at_least"]), one.replications)) if one.precision else set()
-            for one in record.requests
-        ]
+        self.stops = sorted({record.replications}.union(*(rule.checkpoints for rule in self._rules)))
 
-    def stops(self) -> list[int]:
-        return sorted({self._record.replications}.union(*self._checkpoints))
+    def check(self, record: Record) -> None:
+        for rule in self._rules:
+            rule.check(record)
 
     def decide(self, store: Writer, stop: int, waiting: NDArray[np.bool_]) -> None:
-        """With all replications before `stop` finished, give up those that precise cells do not need."""
-        check_rules(store.record, self._judge)
-        for request, limits, stops in zip(self._record.requests, self._limits, self._checkpoints, strict=True):
-            undecided = waiting & (limits > stop)
-            if request.precision and stop in stops and undecided.any() and store.record.row_bytes() > 1:
-                errors = self._errors(store.files, stop, undecided, request.precision)
-                limits[undecided & _is_precise(errors, request.precision)] = stop
+        """With all replications before `stop` finished, give up those that no rule needs."""
+        store.flush()
+        self.check(store.record)
+        for rule, limits in zip(self._rules, self._limits, strict=True):
+            if stop in rule.checkpoints:
+                limits[rule.is_met(store, stop, waiting & (limits > stop))] = stop
         store.relabel(Status.PENDING, Status.NOT_WANTED, start=np.max(self._limits, axis=0))
 
     def capped(self, store: Writer) -> list[list[int]]:
-        """At the end: the index of each cell that ran to its latest rule's cap, and still falls short of it."""
-        ran, rectangle = finished(store.counts()), self._record.rectangle
-        is_open, is_capped = np.ones(rectangle.size, bool), np.zeros(rectangle.size, bool)
-        for request in reversed(self._record.requests):
-            if request.precision and store.record.row_bytes() > 1:
-                asked = is_open & self._record.asked(request)
+        """At the end: the index of each cell that ran to its latest precision's cap, and still falls short of it."""
+        store.flush()
+        ran, record = finished(store.counts()), store.record
+        is_open, is_capped = np.ones(ran.size, bool), np.zeros(ran.size, bool)
+        for rule in reversed(self._rules):
+            if rule.request.precision and record.has_results:
+                asked = is_open & record.asked(rule.request)
                 is_open &= ~asked
-                if (at_cap := asked & (ran >= request.replications)).any():
-                    errors = self._errors(store.files, int(ran.max()), at_cap, request.precision)
-                    is_capped |= at_cap & ~_is_precise(errors, request.precision)
-        return [list(rectangle.index(position)) for position in np.flatnonzero(is_capped).tolist()]
-
-    def _errors(self, files: Files, stop: int, chosen: NDArray[np.bool_], rule: dict[str, Any]) -> Floats:
-        from mcengine.store.dataset import open_dataset  # xarray is slow to import
-
-        rectangle = self._record.rectangle
-        indices = np.nonzero(chosen.reshape(rectangle.shape)) if rectangle.shape else ()
-        box = {axis: slice(i.min(), i.max() + 1) for axis, i in zip(rectangle.axes, indices, strict=True)}
-        errors = np.full(rectangle.shape, np.inf)
-        ds = open_dataset(files, sort=False).isel(box | {"replication": slice(stop)})
-        errors[tuple(box.values())] = self._judge.errors(ds, rule)
-        return errors.ravel()
+                at_cap = asked & (ran >= rule.request.replications)
+                is_capped |= at_cap & ~rule.is_met(store, int(ran.max()), at_cap)
+        return [list(record.rectangle.index(position)) for position in np.flatnonzero(is_capped).tolist()]

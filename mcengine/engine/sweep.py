@@ -4,8 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mcengine.engine import merging
 from mcengine.engine.checks.inputs import Changes, changes_since, project_of
+from mcengine.engine.events import study_logger
 from mcengine.errors import InputError
 from mcengine.executors.batch import Job
 from mcengine.executors.options import Options
@@ -33,12 +37,21 @@ class Sweep:
         return self.cells_of(self.record)
 
     @cached_property
+    def keys(self) -> NDArray[np.bytes_]:
+        """Equal for equal cells, and empty for those that nobody has asked for."""
+        wanted = np.flatnonzero(self.record.wanted())
+        keys = np.zeros(self.record.rectangle.size, "S16")
+        keys[wanted] = self.cells.keys(wanted)
+        return keys
+
+    @cached_property
     def job(self) -> Job:
         study, options = self.loaded.study, self.options
-        isolated = not study.releases_gil or bool(self.loaded.parcel.sources) or options.time_limit is not None
+        isolated = not study.releases_gil or bool(self.loaded.serialized.sources) or options.time_limit is not None
         constant = frozenset(self.record.shared.keys() - self.record.grid.axes.keys())
         return Job(
-            self.loaded.parcel,
+            self.loaded.serialized,
+            self.loaded.code,
             self.cells.shared,
             constant,
             study.block,
@@ -47,6 +60,7 @@ class Sweep:
             options.fail_fast,
             is_watched=bool(self.loaded.code) or not study.releases_gil,
             named_files=tuple(map(str, (*self.project.named, *self.project.declared))),
+            log_level=study_logger.getEffectiveLevel(),
         )
 
     @cached_property
@@ -65,11 +79,6 @@ class Sweep:
     def has_new_code(self) -> bool:
         return self.stored is not None and self.stored.record.study.code != self.loaded.code
 
-    def works_like(self, other: "Sweep") -> bool:
-        """Whether the workers of one can run the other's batches."""
-        ours, theirs = ((one.loaded.code, one.job.shared, one.job.constant) for one in (self, other))
-        return ours == theirs
-
     def cells_of(self, record: Record) -> Cells:
         return Cells(self.loaded.study, record.grid, record.seed, tuple(record.same_data))
 
@@ -81,8 +90,8 @@ def resolve(experiment: Experiment, files: Files, options: Options) -> Sweep:
     loaded = load_study(experiment.study, folder, earlier.record.inputs.paths if earlier else None)
     cells = Cells(loaded.study, experiment.grid, experiment.seed, experiment.same_data)
     cells.rectangle.check_size(experiment.replications)
-    for name in set(experiment.same_data) & set(loaded.study.shared):
-        raise InputError(f"same_data names '{name}', whose values share their draws already. Remove it.")
+    if both := set(experiment.same_data) & set(loaded.study.shared):
+        raise InputError(f"same_data names '{min(both)}', whose values share their draws already. Remove it.")
     request = Request(
         {name: list(values) for name, values in cells.rectangle.axes.items()},
         experiment.replications,
@@ -122,11 +131,10 @@ def resolve_stored(files: Files, options: Options, study: object = None) -> Swee
 def _with_code_checked(sweep: Sweep) -> Sweep:
     if sweep.stored is None:
         return sweep
-    if all(variable.per_cell for variable in sweep.stored.record.variables.values()):
-        # No replication has ever succeeded, so there is nothing to mix with.
+    if not sweep.stored.record.has_results:  # so there is nothing to mix with
         if sweep.changes.need_consent:
             return replace(sweep, options=sweep.options.model_copy(update={"retry_failed": True}))
-    elif not sweep.options.accept_code_change:
+    else:
         sweep.check_consent(sweep.changes, sweep.stored.record, sweep.files.name)
     return sweep
 

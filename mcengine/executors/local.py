@@ -1,27 +1,14 @@
-"""The one seam between the driver and its workers: submit a graph, get a future."""
+"""Batches on the threads of this process."""
 
 import queue
 import threading
 from concurrent.futures import Future
-from typing import Protocol
 
 from mcengine.executors import tasks
-from mcengine.executors.batch import BatchResult, Job
+from mcengine.executors.batch import Batch, BatchResult, Job
 
 
-class Pool(Protocol):
-    @property
-    def slots(self) -> int:
-        """How many batches can run at once, now."""
-
-    def submit(self, graph: tasks.Graph, key: str) -> Future[BatchResult]:
-        """The future raises `WorkerLost` if the batch should be sent again."""
-
-    def poll(self) -> None:
-        """Pass on any news, and raise if it is no use waiting."""
-
-
-class LocalPool:
+class LocalExecutor:
     """Threads that each run Dask's in-process scheduler. No socket is opened.
 
     They are daemons, unlike those of `ThreadPoolExecutor`, so Ctrl-C never waits for a long replication.
@@ -37,9 +24,9 @@ class LocalPool:
         for _ in range(self.slots):
             threading.Thread(target=self._work, daemon=True, name="mcengine-worker").start()
 
-    def submit(self, graph: tasks.Graph, key: str) -> Future[BatchResult]:
+    def submit(self, batch: Batch) -> Future[BatchResult]:
         future: Future[BatchResult] = Future()
-        self._queue.put((future, graph, key))
+        self._queue.put((future, *tasks.batch_graph(self._job, batch)))
         return future
 
     def poll(self) -> None:

@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from mcengine._utils.audience import option
 from mcengine._utils.settings import Settings
 from mcengine.errors import InputError
 
@@ -19,7 +21,8 @@ def _seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = re.sub(r"^(\d+):(\d\d):(\d\d)$", r"\1h\2m\3s", value.strip().lower())
-    text += "s" * bool(re.fullmatch(r"[\d.]+", text))
+    if re.fullmatch(r"[\d.]+", text):
+        text += "s"
     if not re.fullmatch(f"(?:{_PART})+", text):
         raise InputError(f"'{value}' is not a length of time. Give seconds, or a form such as 1h30m or 01:30:00.")
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
@@ -46,21 +49,24 @@ class Options(Settings):
     retry_failed: bool = False
     accept_code_change: bool = False
     reuse: list[Place] = []  # noqa: RUF012  (pydantic copies it)
+    callbacks: list[Callable[[Any], object]] = []  # noqa: RUF012
 
     @property
     def needs_cluster(self) -> bool:
         return self.dashboard or any(way is not None for way in (self.scheduler, self.cluster, self.client))
 
-    @field_validator("reuse", mode="before")
+    @field_validator("reuse", "callbacks", mode="before")
     @classmethod
-    def _as_list(cls, stores: Any) -> list[Any]:
-        return [stores] if isinstance(stores, str | Path) else list(stores or ())
+    def _as_list(cls, given: Any) -> list[Any]:
+        if isinstance(given, Iterable) and not isinstance(given, str):
+            return list(given)
+        return [] if given is None else [given]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         ways = [name for name in ("workers", "scheduler", "cluster", "client") if getattr(self, name) is not None]
         if len(ways) > 1:
-            raise InputError(f"{' and '.join(ways)} each say where to run. Give one of them.")
+            raise InputError(f"{' and '.join(map(option, ways))} each say where to run. Give one of them.")
         for name in ("tls_ca_file", "tls_cert", "tls_key"):
             path = getattr(self, name)
             if path is not None and not (self.scheduler and Path(path).is_file()):

@@ -1,5 +1,6 @@
 """The task that workers run: a batch of replications, as far as its time allows."""
 
+import ctypes
 import threading
 import time
 from collections.abc import Iterator
@@ -9,67 +10,71 @@ from mcengine._random.streams import Streams
 from mcengine._utils.allocator import keep_freed_memory
 from mcengine._utils.validation import Floats
 from mcengine.errors import OutputError
-from mcengine.executors.batch import Batch, BatchResult, Job, Span, SpanResult, failed_piece
+from mcengine.executors.batch import Batch, BatchResult, Job, failed_result
+from mcengine.experiment.cells import Point
 from mcengine.experiment.function import FunctionStudy
 from mcengine.experiment.labels import FixedDimensions, Labelled
 from mcengine.experiment.notes import Note
 from mcengine.experiment.outputs import as_array
+from mcengine.experiment.spans import Span, SpanResult
 from mcengine.experiment.study import Cell, Outputs, Rows, Study
 
 IDLE = -1
-"""The position that the pulse shows while no replication runs."""
 
 _SLICE_GROWTH = 16
 _LONGEST_FUNCTION_SLICE = 8192  # so that the dicts that it returns stay in the processor's cache
 _PREPARED_CELLS = 40
 
 
+class Activity(ctypes.Structure):
+    """In memory that a watching process shares: the cell that is running, or IDLE, and its first row and how many."""
+
+    _fields_ = (("position", ctypes.c_int64), ("row", ctypes.c_int64), ("count", ctypes.c_int64))
+
+
 class Runner:
-    """Runs one job's batches in this process, from any number of threads.
+    """Runs one job's batches in this process, from any number of threads."""
 
-    `pulse` shows a watching process the cell's position and the rows that are running.
-    """
-
-    def __init__(self, job: Job, study: Study, pulse: memoryview | None = None) -> None:
+    def __init__(self, job: Job, study: Study, activity: Activity | None = None) -> None:
         keep_freed_memory()
-        self._job, self._study, self._pulse = job, study, pulse
+        self._job, self._study, self._activity = job, study, activity or Activity()
         self._cells: dict[bytes, ReadyCell] = {}
         self._longest_slice = _LONGEST_FUNCTION_SLICE if isinstance(study, FunctionStudy) else 2**62
         self._fixed = FixedDimensions({**study.labels, **job.shared})
         self._lock = threading.Lock()
 
     def run(self, batch: Batch) -> BatchResult:
-        outcome, deadline = BatchResult(), time.perf_counter() + batch.seconds
+        reply, deadline = BatchResult(), time.perf_counter() + batch.seconds
         block = self._job.block
         for number, span in enumerate(batch.spans):
-            cell = self._ready(span)
+            cell = self._ready(batch.points[span.position])
             row, last = span.start // block, -(-span.stop // block)
             while row < last:
                 began = time.perf_counter()
                 count = 1 if batch.singly else min(cell.affordable(deadline - began), self._longest_slice)
                 rows = range(row, min(row + count, last))
-                pieces = self._slice(cell, span, rows)
+                results = self._slice(cell, span, rows)
                 ended = time.perf_counter()
                 cell.took(len(rows), ended - began)
-                outcome.seconds += ended - began
-                for piece in pieces:
-                    piece.seconds, piece.is_from_new_process = (ended - began) / len(pieces), span.needs_new_process
-                    outcome.add(piece)
+                reply.seconds += ended - began
+                for result in results:
+                    result.seconds, result.is_from_new_process = (ended - began) / len(results), span.needs_new_process
+                    reply.add(result)
                 row = rows.stop
-                if ended > deadline or (self._job.fail_fast and any(piece.failures() for piece in pieces)):
+                if ended > deadline or (self._job.fail_fast and any(result.failures() for result in results)):
                     rest = [span.part(row * block, span.stop)] if row < last else []
-                    outcome.unfinished = [*rest, *batch.spans[number + 1 :]]
-                    return outcome
-        return outcome
+                    reply.unfinished = [*rest, *batch.spans[number + 1 :]]
+                    return reply
+        return reply
 
-    def _ready(self, span: Span) -> "ReadyCell":
-        key = span.point.key()  # not the position, which changes when the grid grows
+    def _ready(self, point: Point) -> "ReadyCell":
+        key = point.key()  # not the position, which changes when the grid grows
         with self._lock:
             if key not in self._cells:
                 if len(self._cells) >= _PREPARED_CELLS:
                     del self._cells[next(iter(self._cells))]
-                cell = self._study.cell(span.point.arguments, self._job.shared)
-                self._cells[key] = ReadyCell(cell, self._job.block)
+                cell = self._study.cell(point.arguments, self._job.shared)
+                self._cells[key] = ReadyCell(cell, point, self._job.block)
             return self._cells[key]
 
     def _slice(self, cell: "ReadyCell", span: Span, rows: range) -> list[SpanResult]:
@@ -77,58 +82,57 @@ class Runner:
         return list(self._evaluate(cell, span, rows))
 
     def _announce(self, span: Span, rows: range) -> None:
-        if self._pulse is not None:
-            self._pulse[0], self._pulse[1], self._pulse[2] = span.position, rows.start, len(rows)
+        self._activity.position, self._activity.row, self._activity.count = span.position, rows.start, len(rows)
 
-    def _streams(self, span: Span, rows: range) -> Streams:
-        return Streams(span.point.identity, rows, self._pulse)
+    def _streams(self, cell: "ReadyCell", span: Span, rows: range) -> Streams:
+        return Streams(cell.point.identity, rows, self._activity)
 
     def _evaluate(self, cell: "ReadyCell", span: Span, rows: range) -> Iterator[SpanResult]:
         """An exception that escapes the study is traced to the rows that raise it."""
         span = span.part(rows.start * self._job.block, rows.stop * self._job.block)
         per_cell = cell.prepared()
         if isinstance(per_cell, Note):
-            yield failed_piece(span, per_cell)
+            yield failed_result(span, per_cell)
             return
         try:
-            result = cell.cell.run(self._streams(span, rows))
+            returned = cell.cell.run(self._streams(cell, span, rows))
         except OutputError:
             raise
         except Exception as error:
             if len(rows) == 1:
-                yield failed_piece(span, Note.of(error))
+                yield failed_result(span, Note.of(error))
             else:
                 for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
                     self._announce(span, half)
                     yield from self._evaluate(cell, span, half)
             return
-        yield self._piece(span, rows, result, per_cell)
+        yield self._result(span, rows, returned, per_cell)
 
-    def _piece(self, span: Span, rows: range, result: Rows, per_cell: Outputs) -> SpanResult:
+    def _result(self, span: Span, rows: range, returned: Rows, per_cell: Outputs) -> SpanResult:
         block = self._job.block
         first = rows.start * block
-        piece = SpanResult(span.position, span.start, span.stop, is_replay=span.is_replay)
-        for name, (dims, values) in self._checked(piece, result.outputs, (len(rows) * block,)).items():
-            piece.outputs[name] = dims, values[span.start - first : span.stop - first]
-        piece.per_cell = self._checked(piece, per_cell, ())
-        for row, note in result.notes.items():
+        result = SpanResult(span.position, span.start, span.stop, is_replay=span.is_replay)
+        for name, (dims, values) in self._checked(result, returned.outputs, (len(rows) * block,)).items():
+            result.outputs[name] = dims, values[span.start - first : span.stop - first]
+        result.per_cell = self._checked(result, per_cell, ())
+        for row, note in returned.notes.items():
             start = first + row * block
             if note.error:
                 rest = range(max(start + 1, span.start), min(start + block, span.stop))
-                piece.notes |= dict.fromkeys(rest, replace(note, warnings=()))
+                result.notes |= dict.fromkeys(rest, replace(note, warnings=()))
             if start >= span.start:
-                piece.notes[start] = note
-        return piece
+                result.notes[start] = note
+        return result
 
-    def _checked(self, piece: SpanResult, outputs: Outputs, leading: tuple[int, ...]) -> Outputs:
-        """Check shapes against dimensions, drop those of shared constants, and give the piece any labels."""
+    def _checked(self, result: SpanResult, outputs: Outputs, leading: tuple[int, ...]) -> Outputs:
+        """Check shapes against dimensions, drop those of shared constants, and give the result any labels."""
         shared, constant = self._job.shared, self._job.constant
         checked: Outputs = {}
         for name, (dims, given) in outputs.items():
             # A function's outputs have been through this already.
             values = given if isinstance(self._study, FunctionStudy) else as_array(name, given, len(leading))
             if isinstance(values, Labelled):
-                values = self._unlabelled(piece, name, dims, values)
+                values = self._unlabelled(result, name, dims, values)
             if not dims and values.shape == leading:
                 checked[name] = (), values
                 continue
@@ -144,21 +148,21 @@ class Runner:
             checked[name] = (tuple(dims[i] for i in kept), values.reshape(leading + tuple(own[i] for i in kept)))
         return checked
 
-    def _unlabelled(self, piece: SpanResult, name: str, dims: tuple[str, ...], array: Labelled) -> Floats:
+    def _unlabelled(self, result: SpanResult, name: str, dims: tuple[str, ...], array: Labelled) -> Floats:
         if len(dims) != len(array.labels):
             return array.values  # its shape is refused next
         values, labels, varies = self._fixed.fit(name, dims, array)
         if along := {dim: own for dim, own in zip(dims, labels, strict=True) if own is not None}:
-            piece.labels[name] = along
-            piece.unordered |= {name} if varies else set()
+            result.labels[name] = along
+            result.unordered |= {name} if varies else set()
         return values
 
 
 class ReadyCell:
     """A cell with its set-up done once, and what is known of its cost."""
 
-    def __init__(self, cell: Cell, block: int) -> None:
-        self.cell = cell
+    def __init__(self, cell: Cell, point: Point, block: int) -> None:
+        self.cell, self.point = cell, point
         self._lock = threading.Lock()
         self._per_cell: Outputs | Note | None = None
         self._row_seconds = cell.seconds * block if cell.seconds else 1.0

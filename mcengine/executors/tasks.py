@@ -13,7 +13,7 @@ Graph: TypeAlias = dict[str, Any]
 
 _ABANDONED_SECONDS = 600
 _installing = threading.Lock()
-_benches: dict[str, "WorkerState"] = {}
+_states: dict[str, "WorkerState"] = {}
 
 
 class WorkerLost(Exception):
@@ -32,28 +32,28 @@ def install(job: Job, expires: bool = False) -> None:
     A job that `expires` is dropped when it has long been idle, since its driver may have been killed.
     """
     with _installing:  # several Dask workers may share this process
-        if job.id in _benches:
+        if job.id in _states:
             return
-        _benches[job.id] = WorkerState(job)
+        _states[job.id] = WorkerState(job)
     if expires:
-        threading.Thread(target=_expire, args=(job.id, _benches[job.id]), daemon=True).start()
+        threading.Thread(target=_expire, args=(job.id, _states[job.id]), daemon=True).start()
 
 
 def run_batch(job_id: str, batch: Batch) -> BatchResult:
-    bench = _benches.get(job_id)
-    if bench is None:
+    state = _states.get(job_id)
+    if state is None:
         raise WorkerLost
-    return bench.run(batch)
+    return state.run(batch)
 
 
 def release(job_id: str) -> None:
-    if bench := _benches.pop(job_id, None):
-        bench.close()
+    if state := _states.pop(job_id, None):
+        state.close()
 
 
-def _expire(job_id: str, bench: "WorkerState") -> None:
-    while not bench.closed.wait(_ABANDONED_SECONDS / 10):
-        if bench.idle_seconds() > _ABANDONED_SECONDS:
+def _expire(job_id: str, state: "WorkerState") -> None:
+    while not state.closed.wait(_ABANDONED_SECONDS / 10):
+        if state.idle_seconds() > _ABANDONED_SECONDS:
             release(job_id)
 
 
@@ -62,7 +62,7 @@ class WorkerState:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._runner = None if job.isolated else Runner(job, job.parcel.open())
+        self._runner = None if job.isolated else Runner(job, job.serialized.open())
         self._sandboxes = [Sandbox(job)] if job.isolated else []  # it starts while the driver gets ready
         self._idle = list(self._sandboxes)
         self._lock = threading.Lock()

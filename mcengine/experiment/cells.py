@@ -157,10 +157,10 @@ class Cells:
                 raise InputError(f"No cell takes '{name}'. {self._remedy(name, takers[None])}")
         for axis, cases in self.grid.cases.items():
             for label, case in cases.items():
-                for name in case.keys() - takers[axis, label]:
+                if untaken := sorted(case.keys() - takers[axis, label]):
                     raise InputError(
-                        f"The case {axis}.{label} sets '{name}', which its cells do not take. "
-                        + self._remedy(name, takers[axis, label])
+                        f"The case {axis}.{label} sets '{untaken[0]}', which its cells do not take. "
+                        + self._remedy(untaken[0], takers[axis, label])
                     )
 
     def _remedy(self, name: str, taken: set[str]) -> str:

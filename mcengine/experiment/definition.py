@@ -1,6 +1,7 @@
 """An experiment, from Python or from a TOML file."""
 
 import os
+import reprlib
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -31,21 +32,26 @@ class Experiment:
 
     Parameters
     ----------
-    study
+    study : callable, Study or str
         A function of `rng` and its parameters, a `Study`, a built-in study's name, or
         `"file.py:function"` or `"package.module:function"`.
-    grid
+    grid : dict, optional
         Lists and ranges are axes, a dict of dicts is an axis of labelled cases, and the rest are constants.
-    replications
+    replications : int
         The number for each cell; with `precision`, the cap.
-    seed
+    seed : int
         With a cell's parameters, it fixes every random number.
-    where
+    where : str, optional
         A condition such as `"n >= 10 * m"`. Cells that fail it are left out.
-    same_data
+    same_data : str or list of str
         Parameters or axes of cases along which cells see the same random numbers.
-    precision
+    precision : dict, optional
         For example `{"of": "covered", "mcse": 0.002, "at_least": 1000}`.
+
+    Examples
+    --------
+    >>> mc.Experiment("estimation", {"design": "direct", "prevalence": 0.2, "n": [50, 100]}, replications=1000, seed=1)
+    Experiment(estimation, grid={'n': (50, 100), 'design': 'direct', 'prevalence': 0.2}, replications=1000, seed=1)
     """
 
     def __init__(
@@ -70,8 +76,33 @@ class Experiment:
         self.precision = None if precision is None else self._parse_precision(precision)
         self.file: Path | None = None
 
+    def __repr__(self) -> str:
+        grid = ", ".join(f"{name!r}: {reprlib.repr(entry)}" for name, entry in self.grid.to_table().items())
+        keys = ("replications", "seed", "where", "same_data", "precision")
+        settings = ", ".join(f"{key}={value!r}" for key in keys if (value := getattr(self, key)) not in (None, ()))
+        return f"Experiment({getattr(self.study, '__name__', self.study)}, grid={{{grid}}}, {settings})"
+
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        """Read an experiment from a TOML file, whose keys are the arguments of `Experiment`.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file. A study's file is looked for beside it.
+
+        Returns
+        -------
+        Experiment
+            One whose default store is named after the file.
+
+        Examples
+        --------
+        >>> with open("pilot.toml", "w") as file:
+        ...     print('study = "trial.py:trial"', "replications = 100", "seed = 1", sep="\\n", file=file)
+        >>> mc.Experiment.from_file("pilot.toml")
+        Experiment(trial.py:trial, grid={}, replications=100, seed=1)
+        """
         path = Path(path)
         table = read_toml(path)
         try:

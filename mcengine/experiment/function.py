@@ -56,21 +56,35 @@ def study(
 
     Parameters
     ----------
-    shared
+    shared : str or list of str
         Parameters whose values all arrive at once, as an array, to be evaluated on the same draws.
-    dims
+    dims : dict, optional
         The dimensions of array outputs, by output. The default is all the shared axes, in order.
-    labels
+    labels : dict, optional
         The coordinates of dimensions that are not shared axes.
-    per_cell
+    per_cell : callable, optional
         A function of any of the parameters that returns a dict of values to store once for each cell.
-    block
+    block : int, optional
         Marks the function as vectorised: it takes `size`, which is `block`, and returns that many rows.
-    unrepeatable
+    unrepeatable : str or list of str
         Outputs, such as timings, that the same draws do not give again.
-    depends_on
+    depends_on : path or list of paths
         Files or folders that the engine cannot see being read, from the folder of the study's file. A change to
         them counts as changed code.
+
+    Returns
+    -------
+    callable
+        The decorator.
+
+    Examples
+    --------
+    >>> @mc.study(shared="cutoff")
+    ... def exceeds(rng, cutoff):
+    ...     return {"above": rng.normal() > cutoff}
+    >>> experiment = mc.Experiment(exceeds, {"cutoff": [0, 1, 2]}, replications=100, seed=1)
+    >>> mc.run(experiment, "sweep.zarr").above.dims
+    ('replication', 'cutoff')
     """
     declaration = Declaration(
         _names(shared),

@@ -61,7 +61,9 @@ def as_array(name: str, value: Any, unlabelled: int = 0) -> Floats | Labelled:
         return np.where(np.ma.getmaskarray(value), np.nan, _as_floats(name, value.filled(0)))
     if isinstance(value, list | tuple) and not SCALAR_TYPES.issuperset(map(type, value)):
         column = _column(name, [as_array(name, item, max(unlabelled - 1, 0)) for item in value])
-        return column._replace(labels=(None,) * (not unlabelled) + column.labels) if column.labels else column.values
+        if not column.labels:
+            return column.values
+        return column if unlabelled else column._replace(labels=(None, *column.labels))
     labels = tuple(None if index is None else labels_of(name, index) for index in _indexes(value)[unlabelled:])
     values = _as_floats(name, value)
     return Labelled(values, labels) if any(one is not None for one in labels) else values

@@ -27,25 +27,74 @@ _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 @dataclass
 class Rows:
+    """What `Cell.run` returns: a row for each replication.
+
+    Parameters
+    ----------
+    outputs : dict
+        For each variable, the names of its own dimensions and its values, which have the replications first.
+    notes : dict, optional
+        Failures and warnings, by the stream's place among those that were run.
+
+    Examples
+    --------
+    >>> rows = mc.Rows({"estimate": ((), np.zeros(10)), "limits": (("end",), np.zeros((10, 2)))})
+    """
+
     outputs: Outputs
-    """Each array has the replications first, and then the dimensions that it names."""
     notes: dict[int, Note] = field(default_factory=dict)
-    """Failures and warnings, by the stream's place in the batch."""
 
 
 class Cell(ABC):
-    """One point of the grid."""
+    """One point of the grid, as a `Study` runs it.
+
+    Examples
+    --------
+    >>> class Tosses(mc.Cell):
+    ...     def __init__(self, n):
+    ...         self.n = n
+    ...     def run(self, streams):
+    ...         heads = [rng.binomial(self.n, 0.5) for rng in streams.generators("data")]
+    ...         return mc.Rows({"heads": ((), np.array(heads))})
+    """
 
     seconds: float | None = None
     """A rough time for one replication, if known. It spares the engine a trial."""
 
     def prepare(self) -> Outputs:
-        """Do the costly set-up, once on each worker, and return the variables that need no replication."""
+        """Do the costly set-up, once on each worker.
+
+        Returns
+        -------
+        dict
+            The variables that need no replication, each as its dimensions and its values.
+
+        Examples
+        --------
+        >>> def prepare(self):
+        ...     return {"truth": ((), np.array(self.n / 2))}
+        """
         return {}
 
     @abstractmethod
     def run(self, streams: Streams) -> Rows:
-        """Run a replication for each stream. A row must depend on its own stream alone."""
+        """Run a replication for each stream. A row must depend on its own stream alone.
+
+        Parameters
+        ----------
+        streams : Streams
+            Its `generators(purpose)` yields a NumPy Generator for each replication. Purposes are independent.
+
+        Returns
+        -------
+        Rows
+            The outputs.
+
+        Examples
+        --------
+        >>> def run(self, streams):
+        ...     return mc.Rows({"x": ((), np.array([rng.random() for rng in streams.generators("data")]))})
+        """
 
     def replay(self, streams: Streams) -> Outputs:
         """Like `run`, but exceptions and warnings reach the caller."""
@@ -53,6 +102,25 @@ class Cell(ABC):
 
 
 class Study(ABC):
+    """A study whose cells differ in their parameters, or keep costly set-up. For most, a function is enough.
+
+    Examples
+    --------
+    >>> class Tosses(mc.Cell):
+    ...     def __init__(self, n):
+    ...         self.n = n
+    ...     def run(self, streams):
+    ...         heads = [rng.binomial(self.n, 0.5) for rng in streams.generators("data")]
+    ...         return mc.Rows({"heads": ((), np.array(heads))})
+    >>> class Coin(mc.Study):
+    ...     def parameters(self, given):
+    ...         return {"n": mc.REQUIRED}
+    ...     def cell(self, parameters, shared):
+    ...         return Tosses(parameters["n"])
+    >>> mc.run(mc.Experiment(Coin, {"n": [5, 10]}, replications=20, seed=1), "sweep.zarr").heads.shape
+    (2, 20)
+    """
+
     version: str = ""
     """Changes whenever the numbers would."""
     libraries: Sequence[str] = ()
@@ -75,8 +143,44 @@ class Study(ABC):
 
     @abstractmethod
     def parameters(self, given: Parameters) -> Mapping[str, Any]:
-        """The names that this cell takes, shared axes aside, and their defaults."""
+        """Name the parameters that a cell takes, shared axes aside.
+
+        Parameters
+        ----------
+        given : dict
+            What the grid gives that cell.
+
+        Returns
+        -------
+        dict
+            Each one's default, or `REQUIRED`. One whose default is None may be absent.
+
+        Examples
+        --------
+        >>> def parameters(self, given):
+        ...     return {"n": mc.REQUIRED, "m": given.get("n")}
+        """
 
     @abstractmethod
     def cell(self, parameters: Parameters, shared: Shared) -> Cell:
-        """Check the values, cheaply. `parameters` has the defaults too, but for those that are None."""
+        """Check a cell's values, cheaply, and make it.
+
+        Parameters
+        ----------
+        parameters : dict
+            Its values. They include the defaults, but for those that are None.
+        shared : dict
+            All the values of each shared axis.
+
+        Returns
+        -------
+        Cell
+            It need not have done its set-up.
+
+        Examples
+        --------
+        >>> def cell(self, parameters, shared):
+        ...     if parameters["n"] < 1:
+        ...         raise mc.InputError("n must be at least 1.")
+        ...     return Tosses(parameters["n"])
+        """

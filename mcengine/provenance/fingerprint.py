@@ -107,7 +107,7 @@ class Fingerprint:
             if isinstance(value, PurePath):
                 text = self._text(str(value), text)
             if isinstance(value, _GENERATORS) and not has_no_say(value):
-                self.generators[self._adding + "'" * (self._adding in self.generators)] = value
+                self.generators[f"{self._adding}'" if self._adding in self.generators else self._adding] = value
             if len(text) > _LONGEST_VALUE:
                 text = f"<{type(value).__name__} {digest(text.encode())}>"
             self._seen[id(value)] = (value, text)

@@ -33,7 +33,7 @@ class LoadedStudy:
     """Where its file and neighbours are."""
     code: dict[str, str]
     """The user's code that it reaches. A built-in study has a version instead."""
-    parcel: SerializedStudy
+    serialized: SerializedStudy
     project: Path = field(default_factory=Path.cwd)
     """The folder that the names of its input files start from."""
     texts: tuple[str, ...] = ()
@@ -116,7 +116,7 @@ def _built_in(name: str) -> LoadedStudy:
 def _import(kind: str, source: str, folder: Path) -> ModuleType:
     file = folder / source
     if source.endswith(".py") and not file.is_file():
-        hint = " Its path starts at the experiment's folder." * (kind == "study")
+        hint = " Its path starts at the experiment's folder." if kind == "study" else ""
         raise InputError(f"The {kind}'s file {file} does not exist.{hint}")
     try:
         if not source.endswith(".py"):
@@ -161,6 +161,6 @@ def _users_study(found: Any, name: str, folder: Path | None, paths: Mapping[str,
     settings = InterpreterSettings.now(fingerprint.files)
     if isinstance(study, FunctionStudy) and settings != InterpreterSettings():
         study.settings, fingerprint.items["settings"] = settings, settings.description()
-    parcel = pack(study, fingerprint, folder)
-    found = tuple(fingerprint.texts), fingerprint.paths, fingerprint.homes, fingerprint.may_keep_state
-    return LoadedStudy(study, name, folder, fingerprint.items, parcel, project, *found)
+    serialized = pack(study, fingerprint, folder)
+    details = tuple(fingerprint.texts), fingerprint.paths, fingerprint.homes, fingerprint.may_keep_state
+    return LoadedStudy(study, name, folder, fingerprint.items, serialized, project, *details)

@@ -16,6 +16,7 @@ import numpy as np
 
 from mcengine.provenance.source import is_local
 
+_CACHED_FUNCTION = type(functools.cache(len))
 GLOBAL_GENERATORS = {"numpy": np.random.random.__self__, "python": random.random.__self__}  # type: ignore[attr-defined]
 """Frozen SciPy distributions hold the first, and names such as `from random import gauss` are their methods."""
 
@@ -34,7 +35,7 @@ def unwrapped(value: Any) -> tuple[Any, dict[str, Any]] | None:
         return value.fget, {"set": value.fset, "delete": value.fdel}
     if type(value) is functools.cached_property:
         return value.func, {}
-    if type(value) in (staticmethod, classmethod, type(np.mean)) or kind == "functools._lru_cache_wrapper":
+    if type(value) in (staticmethod, classmethod, type(np.mean)) or is_cached(value):
         return value.__wrapped__, {}
     return None
 
@@ -87,3 +88,8 @@ def state(value: Any) -> Any:
     if isinstance(parts, str):
         return [parts]
     return [list(part) if isinstance(part, Iterator) else part for part in parts[1:] if part is not None]
+
+
+def is_cached(value: Any) -> bool:
+    """Whether `functools.cache` or `lru_cache` made it."""
+    return type(value) is _CACHED_FUNCTION

@@ -21,7 +21,7 @@ import cloudpickle
 from mcengine.errors import InputError
 from mcengine.experiment.study import Study
 from mcengine.provenance.fingerprint import Fingerprint, imported_names
-from mcengine.provenance.objects import GLOBAL_GENERATORS
+from mcengine.provenance.objects import GLOBAL_GENERATORS, is_cached
 from mcengine.provenance.source import is_local
 
 
@@ -85,7 +85,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value) is functools.cached_property:  # which holds a lock before Python 3.12
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
         # Pickle saves a cached function by name, which a worker could not look up.
-        if isinstance(value, functools._lru_cache_wrapper) and is_local(sys.modules.get(value.__module__)):
+        if is_cached(value) and is_local(sys.modules.get(value.__module__)):
             return _Cached, (), (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)
 

@@ -14,6 +14,7 @@ import numcodecs
 import numpy as np
 from numpy.typing import NDArray
 
+from mcengine._utils.audience import phrase
 from mcengine.errors import InputError
 from mcengine.store.files import Files
 
@@ -32,7 +33,8 @@ class Damage(InputError):
         self.store, self.key, self.fault = store, key, fault
 
     def __str__(self) -> str:
-        return f"In {self.store}, {self.key} {self.fault}. Run: mcengine verify {self.store} --repair"
+        repair = phrase(f"mc.verify({self.store!r}, repair=True)", f"mcengine verify {self.store} --repair")
+        return f"In {self.store}, {self.key} {self.fault}. Run: {repair}"
 
 
 @dataclass(frozen=True)

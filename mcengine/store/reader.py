@@ -11,14 +11,12 @@ from mcengine._utils.allocator import keep_freed_memory
 from mcengine._utils.statuses import Status
 from mcengine._utils.validation import Ints
 from mcengine.errors import InputError
-from mcengine.executors.batch import SpanResult
+from mcengine.experiment.spans import Span, SpanResult
 from mcengine.store.arrays import Array, Damage, Key, Region, view
-from mcengine.store.cache import CachedArray
+from mcengine.store.cache import Cache, CachedArray
 from mcengine.store.files import Files, Location, files_at
 from mcengine.store.layout import NOTES, Layout
 from mcengine.store.note_table import NoteTable
-
-_CACHE_BYTES = 128 * 2**20
 
 
 class Reader:
@@ -35,52 +33,54 @@ class Reader:
     def note_table(self) -> NoteTable:
         return NoteTable(self.files)
 
-    def tiles(self) -> Iterator[tuple[Key, NDArray[np.intp], range]]:
+    def status_chunks(self) -> Iterator[tuple[Key, NDArray[np.intp], range]]:
         """Each chunk of `status`, with the positions of its cells and its replications."""
         rectangle = self.record.rectangle
         positions = np.arange(rectangle.size).reshape(rectangle.shape)
-        for key in self.status.slab_keys():
+        for key in self.status.array.chunk_keys():
             *cells, rows = self.status.array.region(key)
             yield key, view(positions, *cells).ravel(), range(rows.start, rows.stop)
 
     def counts(self) -> Ints:
         """The replications of each status in each cell."""
         counts = np.zeros((len(Status), self.record.rectangle.size), np.int64)
-        for key, positions, rows in self.tiles():
-            tile = self.status.peek(key).reshape(-1, len(rows))
-            if tile.min() == tile.max():
-                counts[tile.flat[0], positions] += len(rows)
+        for key, positions, rows in self.status_chunks():
+            chunk = self.status.peek(key).reshape(-1, len(rows))
+            if chunk.min() == chunk.max():
+                counts[chunk.flat[0], positions] += len(rows)
             else:
-                counts[:, positions] += [(tile == status.value).sum(axis=1, dtype=np.int32) for status in Status]
+                counts[:, positions] += [(chunk == status.value).sum(axis=1, dtype=np.int32) for status in Status]
         return counts
 
-    def stretches(self, position: int, start: int, stop: int, failed: bool = True) -> Iterator[tuple[int, int]]:
-        """The runs of one cell's finished replications between `start` and `stop`, with or without the failed."""
-        status = self.status.read(self.record.rectangle.index(position), start, stop)
+    def finished(self, span: Span, failed: bool = True) -> Iterator[Span]:
+        """The parts of a span that are finished, with or without the failed replications."""
+        status = self.status.read(self.record.rectangle.index(span.position), span.start, span.stop)
         is_finished = (status == Status.DONE.value) | (failed & (status == Status.FAILED.value))
-        return ((start + low, start + high) for _, low, high in runs(is_finished[None]))
+        return (span.part(span.start + low, span.start + high) for _, low, high in runs(is_finished[None]))
 
-    def piece(self, position: int, start: int, stop: int) -> SpanResult:
+    def read(self, span: Span) -> SpanResult:
         """Finished replications, in the form that a worker returns them."""
-        index, piece = self.record.rectangle.index(position), SpanResult(position, start, stop)
+        start, stop = span.start, span.stop
+        index, result = self.record.rectangle.index(span.position), SpanResult(span.position, start, stop)
         for name, cached in self.variables.items():
             variable = self.record.variables[name]
             if variable.per_cell:
-                piece.per_cell[name] = (tuple(variable.dims), cached.cell(index).copy())
+                result.per_cell[name] = (tuple(variable.dims), cached.cell(index).copy())
             else:
-                piece.outputs[name] = (tuple(variable.dims), cached.read(index, start, stop))
+                result.outputs[name] = (tuple(variable.dims), cached.read(index, start, stop))
             if labelled := {dim: self._labels[dim] for dim in variable.dims if dim in self._labels}:
-                piece.labels[name] = labelled
-                piece.unordered |= {name} if labelled.keys() & set(self.record.unordered) else set()
+                result.labels[name] = labelled
+            if labelled.keys() & set(self.record.unordered):
+                result.unordered |= {name}
         if len(table := self.note_table.notes) > 1:
             numbers = self.notes.read(index, start, stop)
-            piece.notes = {start + int(row): table[numbers[row]] for row in np.flatnonzero(numbers)}
-        return piece
+            result.notes = {start + int(row): table[numbers[row]] for row in np.flatnonzero(numbers)}
+        return result
 
     def covers(self, array: Array, key: Key, status: Status) -> bool:
         """Whether a chunk covers any replication of that status."""
         overlaps = self.status.overlaps(self.status_region(array, key))
-        return any((self.status.peek(tile)[part] == status.value).any() for tile, part in overlaps)
+        return any((self.status.peek(chunk)[part] == status.value).any() for chunk, part in overlaps)
 
     def missing_chunk(self, array: Array, key: Key) -> NDArray[Any] | None:
         """Judge a chunk that had no file. It may not be due yet, or a run may have saved it and `status` since."""
@@ -93,17 +93,6 @@ class Reader:
     def status_region(self, array: Array, key: Key) -> Region:
         return array.region(key)[: len(self.record.rectangle.axes) + ("replication" in array.dims)]
 
-    @property
-    def is_full(self) -> bool:
-        return sum(cached.nbytes for cached in self._caches()) > _CACHE_BYTES
-
-    def forget(self) -> None:
-        for cached in self._caches():
-            cached.forget()
-
-    def _caches(self) -> list[CachedArray]:
-        return [*self.variables.values(), self.notes, self.status]
-
     def _adopt(self, layout: Layout) -> None:
         self.layout, self.record = layout, layout.record
         self._labels = {dim: tuple(labels) for dim, labels in self.record.labels.items()}
@@ -114,6 +103,7 @@ class Reader:
             name: CachedArray(self.files, layout.arrays[name], lead - variable.per_cell, self.missing_chunk)
             for name, variable in self.record.variables.items()
         }
+        self.cache = Cache([*self.variables.values(), self.notes, self.status])
 
     def _must_exist(self, array: Array, key: Key) -> bool:
         if array.name == NOTES:
@@ -124,9 +114,9 @@ class Reader:
 class LiveReader(Reader):
     """For copying from a store that a run may be writing. No value is older than the status that calls it finished."""
 
-    def stretches(self, position: int, start: int, stop: int, failed: bool = True) -> Iterator[tuple[int, int]]:
+    def finished(self, span: Span, failed: bool = True) -> Iterator[Span]:
         known = self.status.nbytes
-        found = super().stretches(position, start, stop, failed)
+        found = super().finished(span, failed)
         if self.status.nbytes > known:
             now = Layout.read(self.files).record
             if (now.variables, now.sizes) != (self.record.variables, self.record.sizes):

@@ -123,6 +123,11 @@ class Record:
     def has_precision(self) -> bool:
         return any(request.precision for request in self.requests)
 
+    @property
+    def has_results(self) -> bool:
+        """Whether any replication has ever succeeded."""
+        return not all(variable.per_cell for variable in self.variables.values())
+
     @functools.cached_property
     def rectangle(self) -> Rectangle:
         return Rectangle({k: v for k, v in self.grid.axes.items() if k not in self.study.shared})

@@ -6,25 +6,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mcengine._utils.validation import Floats
 from mcengine.errors import OutputError
-from mcengine.executors.batch import SpanResult
 from mcengine.experiment.grid import STORE_NAMES
 from mcengine.experiment.labels import Labels, lacks_labels, union
+from mcengine.experiment.spans import SpanResult
 from mcengine.experiment.values import Value
 from mcengine.store.record import Record, Variable
 
 MAX_VARIABLES = 200
 MAX_VALUES = 10_000_000
-TOLERANCE = 1e-9
 _NAME = re.compile(r"(?!__|zarr\.json$)\w[^/\\\x00-\x1f]{0,99}")
 
 
-def with_outputs(record: Record, piece: SpanResult, labels: Mapping[str, Sequence[Value]]) -> Record:
-    """`record` itself, unless the piece has variables or labels that it lacks. `labels` are the study's own."""
-    for per_cell, outputs in ((False, piece.outputs), (True, piece.per_cell)):
+def with_outputs(record: Record, result: SpanResult, labels: Mapping[str, Sequence[Value]]) -> Record:
+    """`record` itself, unless the result has variables or labels that it lacks. `labels` are the study's own."""
+    for per_cell, outputs in ((False, result.outputs), (True, result.per_cell)):
         for name, (dims, values) in outputs.items():
             shape = values.shape if per_cell else values.shape[1:]
             if name not in record.variables:
@@ -34,12 +31,12 @@ def with_outputs(record: Record, piece: SpanResult, labels: Mapping[str, Sequenc
                 raise OutputError(f"'{name}' is both an output and a per-cell value. Rename one of them.")
             if not (dims or known.dims):
                 continue
-            brought = piece.labels.get(name, {})
+            brought = result.labels.get(name, {})
             if any(dim in labels and tuple(labels[dim]) != brought[dim] for dim in brought):
                 raise OutputError(f"The output '{name}' has other labels in the store than the study declares.")
             for dim in set(dims) & set(known.dims):
                 if dim in brought:
-                    record = _with_labels(record, name, dim, brought[dim], name in piece.unordered)
+                    record = _with_labels(record, name, dim, brought[dim], name in result.unordered)
                 elif dim in record.unordered and not np.isnan(values).all():
                     raise lacks_labels(name)
             placed = tuple(
@@ -48,7 +45,7 @@ def with_outputs(record: Record, piece: SpanResult, labels: Mapping[str, Sequenc
             )
             if (tuple(known.dims), placed) != (dims, record.own_shape(known)):
                 raise OutputError(
-                    f"The output '{name}' has shape {shape} at {record.rectangle.describe(piece.position)}, "
+                    f"The output '{name}' has shape {shape} at {record.rectangle.describe(result.position)}, "
                     f"but {record.own_shape(known)} along {tuple(known.dims)} elsewhere. Give it one "
                     "shape in every cell, padded with NaN, or leave it out where it has no value."
                 )
@@ -66,15 +63,6 @@ def _with_labels(record: Record, name: str, dim: str, brought: Labels, varies: b
     if known == brought or len(every := union(name, [known, brought])) == len(known):
         return record
     return replace(record, labels=record.labels | {dim: list(every)}, sizes=record.sizes | {dim: len(every)})
-
-
-def differing(stored: Floats, fresh: Floats, tolerance: float = TOLERANCE) -> NDArray[np.bool_]:
-    """Which values do not come out again, for replications along the first axis. Processors agree only to rounding."""
-    if np.array_equal(stored, fresh):
-        return np.zeros(stored.shape, bool)
-    sizes = np.where(np.isfinite(stored), np.abs(stored), 0)
-    scale = sizes.max(axis=tuple(range(1, stored.ndim)), keepdims=True, initial=0)
-    return ~np.isclose(fresh, stored, rtol=tolerance, atol=1e-12 * scale, equal_nan=True)
 
 
 def check_names(record: Record) -> None:

@@ -82,7 +82,9 @@ def problems(store: Reader) -> list[Problem]:
 def _noted(store: Reader) -> Iterator[tuple[int, Note, int, int]]:
     """A cell's position, a note, how many finished replications have it, and the first of them."""
     table = store.note_table.notes
-    for key, positions, rows in store.tiles() if len(table) > 1 else ():
+    if len(table) == 1:
+        return
+    for key, positions, rows in store.status_chunks():
         status, numbers = store.status.peek(key).ravel(), store.notes.peek(key).ravel()
         is_finished = (status == Status.DONE.value) | (status == Status.FAILED.value)
         # During a run, a note may be newer than the table that was read.

@@ -52,7 +52,7 @@ def reopen_damaged(store: Reader, found: list[Fault]) -> None:
     for array, key in results:  # `status` changes before the data does, in case of a kill between
         _mark_pending(store, array, key)
         store.status.flush()
-        store.forget()
+        store.cache.forget()
     _blank(store, results)
     if any(fault.file == TABLE for fault in found):
         files.write(TABLE, b"[]")
@@ -72,8 +72,8 @@ def _chunk_faults(store: Reader, array: Array) -> Iterator[Fault]:
 
 
 def _mark_pending(store: Reader, array: Array, key: Key) -> None:
-    for tile, part in store.status.overlaps(store.status_region(array, key)):
-        status = store.status.slab(tile, writing=True)[part]
+    for chunk, part in store.status.overlaps(store.status_region(array, key)):
+        status = store.status.get(chunk, writing=True)[part]
         lost = (status == Status.DONE) | ((status == Status.FAILED) & (array.name == NOTES))
         if "replication" not in array.dims:  # any one replication brings a cell's own values back
             lost &= lost.cumsum(axis=-1) == 1

@@ -136,7 +136,7 @@ def test_a_pilot_grows_into_few_files(store):
         ({"seed": 2}, "seed is 1 in the store, and 2 here"),
         ({"mu_x": 5}, "mu_x is 4 in the store, and 5 here"),
         ({"n_b": 60}, "n_b is 50 in the store, and 60 here"),
-        ({"mu_x": [4, 5]}, "(?s)'mu_x' is a constant in the store, and a number axis here.*--reuse"),
+        ({"mu_x": [4, 5]}, "(?s)'mu_x' is a constant in the store, and a number axis here.*reuse="),
         ({"n": 10}, "'n' is a number axis in the store"),
         ({"m": 7}, "m = 7 is new, and changes stored cells"),
         ({"dist_y": None}, "dist_y = 'gamma' is no longer given"),

@@ -5,11 +5,7 @@ from scipy import stats
 from sweeps import assert_same, cli, experiment
 
 import mcengine as mc
-from mcengine.analysis import precision
-from mcengine.api import sweeps as api
-from mcengine.engine.events import Progress
-from mcengine.engine.run import execute
-from mcengine.engine.stopping import checkpoints
+from mcengine.api.precision_rule import checkpoints
 
 
 @mc.study(shared="scale")
@@ -35,13 +31,13 @@ def test_stops_do_not_depend_on_workers_interruptions_or_history(tmp_path, store
     serial = mc.run(precise(scale=[1, 2]), tmp_path / "serial", workers=1)
 
     def interrupt(event):
-        if isinstance(event, Progress) and event.finished > 1500:
+        if isinstance(event, mc.Progress) and event.finished > 1500:
             raise mc.Interrupted
 
     mc.run(precise(0.2, cap=300), store, batch_seconds=0)
     for _ in range(3):
         with pytest.raises(mc.Interrupted):
-            execute(api.planned(precise(scale=[2]), store), interrupt, precision)
+            mc.run(precise(scale=[2]), store, callbacks=[interrupt])
     assert_same(mc.resume(store), serial)
 
 

@@ -32,7 +32,7 @@ def test_a_client_gives_the_local_values(processes, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"workers": 2, "scheduler": "a:1"}, "workers and scheduler each say where"),
+        ({"workers": 2, "scheduler": "a:1"}, "workers= and scheduler= each say where"),
         ({"scheduler": "nothing.json"}, "neither an address"),
         ({"scheduler": "127.0.0.1:1", "tls_key": "nothing.pem"}, "must be a file"),
         ({"client": "a:1"}, "must be a running"),

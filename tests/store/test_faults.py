@@ -23,7 +23,6 @@ from sweeps import (
 )
 
 import mcengine as mc
-from mcengine.api import sweeps as api
 from mcengine.store.files import LocalFiles
 
 GROWN = {"n": [10, 20, 15], "epsilon": [0.2, 0.5, 0.3, 0.4, 0.1], "n_o": [40, 9]}
@@ -179,14 +178,13 @@ def sound(tmp_path_factory):
         ("y/zarr.json", 0),
     ],
 )
-def test_verify_finds_damage_and_repair_recomputes_just_that(sound, store, monkeypatch, harm, file, most):
+def test_verify_finds_damage_and_repair_recomputes_just_that(sound, store, harm, file, most):
     shutil.copytree(sound, store)
     harm(store / file)
     assert file in mc.verify(store)
-    computed, finish = [], api.finish
-    monkeypatch.setattr(api, "finish", lambda *arguments: computed.append(finish(*arguments)))
-    assert mc.verify(store, repair=True, study=large)
-    assert computed[0] <= most
+    events = [mc.Progress(0, 0, 0)]
+    assert mc.verify(store, repair=True, study=large, callbacks=[events.append])
+    assert events[-1].finished <= most
     assert mc.verify(store) == {}
     assert_same(mc.open(store), mc.open(sound))
     assert mc.problems(store).equals(mc.problems(sound))

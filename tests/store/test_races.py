@@ -10,6 +10,7 @@ import pytest
 from sweeps import assert_same, experiment
 
 import mcengine as mc
+from mcengine.experiment.spans import Span
 from mcengine.store import files, layout, remote
 from mcengine.store.reader import LiveReader, Reader
 
@@ -133,7 +134,7 @@ def test_results_that_are_being_saved_are_not_taken_for_damage(bucket):
     for _ in bucket.playbacks(200, first):
         assert mc.verify(URL) == {}
     for _ in bucket.playbacks(200, first):
-        _, values = Reader.at(URL).piece(0, 0, 20).outputs["value"]
+        _, values = Reader.at(URL).read(Span(0, 0, 20)).outputs["value"]
         assert all(value == stored or value != value for value, stored in zip(values, whole.value[0].data, strict=True))
 
 
@@ -172,7 +173,7 @@ def test_reuse_of_a_store_that_gains_an_output_meanwhile_is_refused(bucket):
     reader = LiveReader(files.files_at(URL))
     mc.run(experiment(late, n=[0, 1]), URL)
     with pytest.raises(mc.InputError, match="gained an output"):
-        reader.stretches(1, 0, 20)
+        reader.finished(Span(1, 0, 20))
 
 
 def test_a_writer_past_its_lease_asks_before_it_writes(bucket, monkeypatch):

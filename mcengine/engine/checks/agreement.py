@@ -4,12 +4,15 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcengine._utils.validation import Floats
-from mcengine.executors.batch import SpanResult
+from mcengine.errors import OutputError
 from mcengine.experiment.labels import union
+from mcengine.experiment.spans import SpanResult
 from mcengine.experiment.study import Outputs, Shared
-from mcengine.store.schema import TOLERANCE, differing
+
+TOLERANCE = 1e-9
 
 
 class Mismatch(NamedTuple):
@@ -24,7 +27,7 @@ def first_mismatch(
 ) -> Mismatch | None:
     """Among the replications that failed in neither. Outputs that only `after` has do not count."""
     failed = [replication - before.start for replication in {*before.failures(), *after.failures()}]
-    if len(failed) == before.stop - before.start:
+    if len(failed) == before.length:
         return None
     for name, was, now, is_per_cell in _pairs(*_on_common_labels(before, after)):
         if name in unrepeatable:
@@ -40,6 +43,24 @@ def first_mismatch(
             place = np.unravel_index(differs.argmax(), differs.shape)
             return Mismatch(before.start + int(place[0]), name, float(was[place]), float(now[place]))
     return None
+
+
+def differing(stored: Floats, fresh: Floats, tolerance: float = TOLERANCE) -> NDArray[np.bool_]:
+    """Which values do not come out again, for replications along the first axis. Processors agree only to rounding."""
+    if np.array_equal(stored, fresh):
+        return np.zeros(stored.shape, bool)
+    sizes = np.where(np.isfinite(stored), np.abs(stored), 0)
+    scale = sizes.max(axis=tuple(range(1, stored.ndim)), keepdims=True, initial=0)
+    return ~np.isclose(fresh, stored, rtol=tolerance, atol=1e-12 * scale, equal_nan=True)
+
+
+def check_rerun(unrepeatable: Collection[str], name: str, cell: str, stored: Floats, fresh: Floats) -> None:
+    """Refuse new values that differ from those that the store has, where both have one."""
+    if name not in unrepeatable and (differing(stored, fresh) & ~np.isnan(stored) & ~np.isnan(fresh)).any():
+        raise OutputError(
+            f"Rerunning the same draws at {cell} changed '{name}'. The stored values are kept. The study's draws "
+            "must depend on rng alone, and not on the values of its shared axes."
+        )
 
 
 def select_shared(outputs: Outputs, have: Shared, want: Shared, lead: int) -> Outputs:

@@ -1,25 +1,34 @@
 """Checks beside a run, that the study's replications can be had again and are not copies of each other."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import numpy as np
 
-from mcengine.engine.checks.agreement import Mismatch, first_mismatch
+from mcengine.engine.checks.agreement import TOLERANCE, Mismatch, first_mismatch
 from mcengine.engine.checks.fixed_seeds import FixedSeeds, unseeded_call, why_unrepeatable
-from mcengine.engine.plan import Plan, Stretch
+from mcengine.engine.plan import Plan
 from mcengine.engine.sweep import Sweep
 from mcengine.errors import Unsound
-from mcengine.executors.batch import SpanResult
-from mcengine.store.schema import TOLERANCE
+from mcengine.experiment.spans import Span, SpanResult
 
-_OPENING = (2000, 0.1)  # the replications and the seconds of work that replays may take at the start
+_OPENING_ROWS, _OPENING_SECONDS = 2000, 0.1  # what replays may take at the start
 _CAUTIOUS_SECONDS = 2.0
 _SHARE, _CAUTIOUS_SHARE = 0.01, 0.05
 _ENOUGH_COARSE_ROWS = 200
 _MOST_TRIES = 8
-_ROWS_A_BATCH, _PIECES_A_BATCH = 250, 16
+_ROWS_A_BATCH, _RESULTS_A_BATCH = 250, 16
 _CLUSTER_TOLERANCE = 1e-3  # its processors may round differently, and an optimiser magnifies that
+
+
+class UnsoundSpan(Unsound):
+    """With the replications that the refusal rests on."""
+
+    def __init__(self, message: str, suspect: Span) -> None:
+        super().__init__(message)
+        self.suspect = suspect
 
 
 @dataclass
@@ -49,16 +58,14 @@ class Audit:
         self._tolerance = _CLUSTER_TOLERANCE if sweep.options.needs_cluster else TOLERANCE
         self._replays: dict[int, list[_Replay]] = {}
         self._fixed_seeds = FixedSeeds(sweep)
-        self._is_replayed = np.zeros(sweep.record.rectangle.size, bool)
-        self._probed_rows = self._replayed_rows = self._replayed_cells = 0
+        self._replayed_cells: set[int] = set()
+        self._probed_rows = self._replayed_rows = 0
         self._work_seconds = self._replay_seconds = 0.0
         self._are_values_coarse: bool | None = None
-        self._last_piece: SpanResult | None = None
+        self._last_result: SpanResult | None = None
         self._last_probe: SpanResult | None = None
         self._matched: set[str] = set()
         """The first process to be heard from, and those that have agreed with one of this set."""
-        self.suspect: Stretch | None = None
-        """The replications that a refusal rests on."""
 
     @property
     def is_opening(self) -> bool:
@@ -66,92 +73,91 @@ class Audit:
         replays = (one for each in self._replays.values() for one in each)
         return self._probed_rows > 0 or self._fixed_seeds.has_suspects or any(one.is_opening for one in replays)
 
-    def expect(self, probes: list[Stretch]) -> None:
-        self._probed_rows += sum(stop - start for _, start, stop in probes)
+    def expect(self, probes: Sequence[Span]) -> None:
+        self._probed_rows += sum(span.length for span in probes)
         self._fixed_seeds.expect(probes)
 
-    def review(self, pieces: list[SpanResult], plan: Plan) -> list[SpanResult]:
+    def review(self, results: list[SpanResult], plan: Plan) -> list[SpanResult]:
         """Check a batch's results, put replays of some into the plan, and return those that are to be stored."""
-        for piece in pieces:
-            if not self._matched and piece.process:
-                self._matched.add(piece.process)
-            if piece.traces:
-                self._fixed_seeds.read(piece)
-            elif piece.is_replay and piece.position in self._replays:
-                self._compare(piece, plan)
-        fresh = [piece for piece in pieces if not piece.is_replay]
-        for piece in fresh:
-            self._work_seconds += piece.seconds
-            self._fixed_seeds.trace_if_copies(piece, plan)
-            if self._are_values_coarse is not False and piece.outputs and self._replayed_rows < _ENOUGH_COARSE_ROWS:
-                self._note_coarseness(piece)
-            if self._probed_rows > 0 and (piece.traces or not (piece.outputs and piece.process)):
-                self._probed_rows -= piece.stop - piece.start  # a probe that failed has no trace
-                if piece.outputs:
-                    self._last_probe = max(piece, self._last_probe or piece, key=lambda one: (one.position, one.stop))
+        for result in results:
+            if not self._matched and result.process:
+                self._matched.add(result.process)
+            if result.traces:
+                self._fixed_seeds.read(result)
+            elif result.is_replay and result.position in self._replays:
+                self._compare(result, plan)
+        fresh = [result for result in results if not result.is_replay]
+        for result in fresh:
+            self._work_seconds += result.seconds
+            self._fixed_seeds.trace_if_copies(result, plan)
+            if self._are_values_coarse is not False and result.outputs and self._replayed_rows < _ENOUGH_COARSE_ROWS:
+                self._note_coarseness(result)
+            if self._probed_rows > 0 and (result.traces or not (result.outputs and result.process)):
+                self._probed_rows -= result.length  # a probe that failed has no trace
+                if result.outputs:
+                    self._last_probe = max(result, self._last_probe or result, key=lambda one: (one.position, one.stop))
         if found := self._fixed_seeds.verdict(plan, are_probes_in=self._probed_rows <= 0):
             self._refuse(*found)
         if self._last_probe is not None and self._probed_rows <= 0:
             self._replay_in_new_process(self._last_probe, plan)
             self._last_probe = None
-        rows = max(_OPENING[0] - self._replayed_rows, _ROWS_A_BATCH)
-        for piece in fresh[:: -(-len(fresh) // _PIECES_A_BATCH) or 1]:
-            if piece.outputs and rows > 0:
-                rows -= self._replay(piece, rows, plan)
+        rows = max(_OPENING_ROWS - self._replayed_rows, _ROWS_A_BATCH)
+        for result in fresh[:: max(math.ceil(len(fresh) / _RESULTS_A_BATCH), 1)]:
+            if result.outputs and rows > 0:
+                rows -= self._replay(result, rows, plan)
         return fresh
 
-    def _replay(self, piece: SpanResult, most: int, plan: Plan, tries: int = 1) -> int:
-        """Plan as much of the piece again as time allows, and return how many replications that is."""
-        block, length, position = self._study.block, piece.stop - piece.start, piece.position
+    def _replay(self, result: SpanResult, most: int, plan: Plan, tries: int = 1) -> int:
+        """Plan as much of the result again as time allows, and return how many replications that is."""
+        block, length, position = self._study.block, result.length, result.position
         is_first = not self._replayed_rows  # it is due at any price, and its time includes imports
-        seconds_each = 0 if is_first else piece.seconds / max(length, block)
-        streams = 1 if is_first else min(self._affordable(piece, seconds_each * block), -(-most // block))
+        seconds_each = 0 if is_first else result.seconds / max(length, block)
+        streams = 1 if is_first else min(self._affordable(result, seconds_each * block), math.ceil(most / block))
         count = min(streams * block, length)
         if not count:
             return 0
-        original = piece.part(piece.start, piece.start + count)
+        original = result.part(result.start, result.start + count)
         self._plan(_Replay(original, seconds_each, self._probed_rows > 0, count, tries), plan)
         self._replay_seconds += count * seconds_each
         self._replayed_rows += count
-        self._replayed_cells += not self._is_replayed[position]
-        self._is_replayed[position] = True
+        self._replayed_cells.add(position)
         return count
 
-    def _replay_in_new_process(self, piece: SpanResult, plan: Plan) -> None:
+    def _replay_in_new_process(self, result: SpanResult, plan: Plan) -> None:
         """Every worker may have filled a cache in the same wrong way, from the first cell that it ran."""
         if self._sweep.loaded.may_keep_state or unseeded_call(self._sweep.loaded):
-            original = piece.part(
-                max(piece.start, (piece.stop - 1) // self._study.block * self._study.block), piece.stop
+            original = result.part(
+                max(result.start, (result.stop - 1) // self._study.block * self._study.block), result.stop
             )
-            replay = _Replay(original, 0, True, original.stop - original.start, _MOST_TRIES, needs_new_process=True)
+            replay = _Replay(original, 0, True, original.length, _MOST_TRIES, needs_new_process=True)
             self._plan(replay, plan)
 
     def _plan(self, replay: _Replay, plan: Plan) -> None:
-        piece = replay.original
-        self._replays.setdefault(piece.position, []).append(replay)
-        stretch = piece.position, piece.start, piece.stop
-        plan.put_first([stretch], is_replay=True, needs_new_process=replay.needs_new_process)
+        result = replay.original
+        self._replays.setdefault(result.position, []).append(replay)
+        span = Span(result.position, result.start, result.stop)
+        plan.put_first([span._replace(is_replay=True, needs_new_process=replay.needs_new_process)])
 
-    def _affordable(self, piece: SpanResult, stream_seconds: float) -> int:
+    def _affordable(self, result: SpanResult, stream_seconds: float) -> int:
         """How many of its streams there is time to replay."""
-        usual = _OPENING[1] + _SHARE * self._work_seconds - self._replay_seconds
+        usual = _OPENING_SECONDS + _SHARE * self._work_seconds - self._replay_seconds
         cautious = _CAUTIOUS_SECONDS + _CAUTIOUS_SHARE * self._work_seconds - self._replay_seconds
         is_coarse = self._are_values_coarse and self._replayed_rows < _ENOUGH_COARSE_ROWS
         streams = int(max(cautious if is_coarse else usual, 0) / max(stream_seconds, 1e-9))
-        is_new_cell = not self._is_replayed[piece.position] and self._replayed_cells < _PIECES_A_BATCH
-        if (is_new_cell or self._is_unmatched(piece.process)) and stream_seconds <= cautious:
+        is_new_cell = result.position not in self._replayed_cells and len(self._replayed_cells) < _RESULTS_A_BATCH
+        if (is_new_cell or self._is_unmatched(result.process)) and stream_seconds <= cautious:
             return max(streams, 1)
         return streams
 
-    def _note_coarseness(self, piece: SpanResult) -> None:
+    def _note_coarseness(self, result: SpanResult) -> None:
         """Values are fine once two replications of a cell differ in a fraction."""
-        last, self._last_piece = self._last_piece, piece
-        other = last if last and last.position == piece.position and piece.stop - piece.start == 1 else piece
-        if other is piece and piece.stop - piece.start == 1:
+        last, self._last_result = self._last_result, result
+        other = last if last and last.position == result.position and result.length == 1 else result
+        if other is result and result.length == 1:
             return
         self._are_values_coarse = True
-        for name in (piece.outputs.keys() & other.outputs.keys()) - set(self._study.unrepeatable):
-            first, second = piece.outputs[name][1][0], other.outputs[name][1][-1]
+        for name in (result.outputs.keys() & other.outputs.keys()) - set(self._study.unrepeatable):
+            first, second = result.outputs[name][1][0], other.outputs[name][1][-1]
             if first.shape == second.shape and ((np.abs(np.modf(first)[0]) > 0) & (first != second)).any():
                 self._are_values_coarse = False
 
@@ -167,7 +173,7 @@ class Audit:
             before, after = replay.original.part(start, stop), again.part(start, stop)
             if mismatch := first_mismatch(before, after, self._study.unrepeatable, self._tolerance):
                 self._refuse_unrepeatable(again.position, mismatch)
-            seconds_each = again.seconds / (again.stop - again.start)
+            seconds_each = again.seconds / (again.length)
             self._replay_seconds -= (stop - start) * max(replay.seconds_each - seconds_each, 0)
             replay.rows_left -= stop - start
             if self._matched & (both := {before.process, again.process}):
@@ -178,15 +184,15 @@ class Audit:
         if not self._replays[again.position]:
             del self._replays[again.position]
 
-    def _refuse(self, suspect: Stretch, cause: str) -> NoReturn:
-        self.suspect = suspect
+    def _refuse(self, suspect: Span, cause: str) -> NoReturn:
         rectangle = self._sweep.record.rectangle
-        raise Unsound(f"The replications{f' at {rectangle.describe(suspect[0])}' if rectangle.axes else ''} {cause}")
+        place = f" at {rectangle.describe(suspect.position)}" if rectangle.axes else ""
+        raise UnsoundSpan(f"The replications{place} {cause}", suspect)
 
     def _refuse_unrepeatable(self, position: int, mismatch: Mismatch) -> NoReturn:
         replication, name, before, after = mismatch
         self._refuse(
-            (position, replication, replication + 1),
+            Span(position, replication, replication + 1),
             f"cannot be repeated: in replication {replication}, '{name}' was {before}, and {after} when it ran "
             f"again.\n{why_unrepeatable(self._sweep.loaded, name)}",
         )

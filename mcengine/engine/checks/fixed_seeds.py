@@ -2,14 +2,14 @@
 
 import math
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
 
-from mcengine.engine.plan import Plan, Stretch
+from mcengine.engine.plan import Plan
 from mcengine.engine.sweep import Sweep
-from mcengine.executors.batch import SpanResult
-from mcengine.executors.sandbox.traces import TRACED_ROWS, Trace
+from mcengine.experiment.spans import TRACED_ROWS, Span, SpanResult, Trace
 from mcengine.provenance.loading import LoadedStudy
 
 _OPENING_SECONDS, _SHARE = 2.0, 0.01  # what traces beyond the probes may take at the start, and of the work
@@ -28,62 +28,62 @@ class FixedSeeds:
         self._first_values = np.zeros(sweep.record.rectangle.size, np.int64)
         self._traces: dict[int, dict[int, tuple[Trace, bytes]]] = {}
         self._seconds_left = _OPENING_SECONDS
-        self._idle: list[tuple[Stretch, list[str]]] = []
+        self._idle: list[tuple[Span, list[str]]] = []
         """Copies that draw nothing from their streams, and where they make generators."""
         self._drawing: list[int] = []
         self._compared: int | None = None
         self._design_places: set[str] | None = None
-        self._found: tuple[Stretch, str] | None = None
+        self._found: tuple[Span, str] | None = None
 
-    def expect(self, probes: list[Stretch]) -> None:
-        self._is_traced[[position for position, _, _ in probes]] = True
+    def expect(self, probes: Sequence[Span]) -> None:
+        self._is_traced[[span.position for span in probes]] = True
 
-    def trace_if_copies(self, piece: SpanResult, plan: Plan) -> None:
-        self._seconds_left += _SHARE * piece.seconds
-        if self._is_traced[piece.position] or not self._has_copies(piece):
+    def trace_if_copies(self, result: SpanResult, plan: Plan) -> None:
+        self._seconds_left += _SHARE * result.seconds
+        if self._is_traced[result.position] or not self._has_copies(result):
             return
-        stream_seconds = piece.seconds / max((piece.stop - piece.start) / self._block, 1)
+        stream_seconds = result.seconds / max((result.length) / self._block, 1)
         seconds = max((TRACED_ROWS + 1) * stream_seconds, _LEAST_SECONDS)
         if seconds <= self._seconds_left:
             self._seconds_left -= seconds
-            self._trace(piece.position, plan)
+            self._trace(result.position, plan)
 
-    def read(self, piece: SpanResult) -> None:
-        seen = self._traces.setdefault(piece.position, {})
-        for start, trace in piece.traces.items():
-            seen[start] = trace, self._values(piece, start - piece.start)
-        if len(seen) < max(min(TRACED_ROWS, -(-self._replications // self._block)), 2):
+    def read(self, result: SpanResult) -> None:
+        seen = self._traces.setdefault(result.position, {})
+        for start, trace in result.traces.items():
+            seen[start] = trace, self._values(result, start - result.start)
+        if len(seen) < max(min(TRACED_ROWS, math.ceil(self._replications / self._block)), 2):
             return
-        traces, values = zip(*self._traces.pop(piece.position).values(), strict=True)
-        stretch = piece.position, min(seen), min(max(seen) + self._block, self._replications)
+        traces, values = zip(*self._traces.pop(result.position).values(), strict=True)
+        span = Span(result.position, min(seen), min(max(seen) + self._block, self._replications))
         copied = values[0] if len(set(values)) == 1 else b""
         places = [place for trace in traces for place in trace.own_generators]
         if cause := _plain_cause(traces, copied):
-            self._found = stretch, cause
+            self._found = span, cause
         elif any(trace.draws for trace in traces):
-            self._drawing.append(piece.position)
-            if piece.position == self._compared:
+            self._drawing.append(result.position)
+            if result.position == self._compared:
                 self._design_places = set(places)
         elif copied:
-            self._idle.append((stretch, places))
+            self._idle.append((span, places))
 
-    def verdict(self, plan: Plan, are_probes_in: bool) -> tuple[Stretch, str] | None:
+    def verdict(self, plan: Plan, are_probes_in: bool) -> tuple[Span, str] | None:
         """Replications that share a seed, if any, and what to say of them.
 
         A cell that draws nothing is compared with one that draws. A generator that both make is a fixed design.
         """
         while self._found is None and are_probes_in and self._idle:
-            stretch, places = self._idle[0]
+            span, places = self._idle[0]
             if not self._drawing:
                 places += [f"in {name}" for name, text in self._loaded.code.items() if _SEEDING.search(text)]
             elif places and self._design_places is None:
                 if self._compared is None:
-                    self._compared = min(self._drawing, key=lambda position: abs(position - stretch[0]))
+                    self._compared = min(self._drawing, key=lambda position: abs(position - span.position))
                     self._trace(self._compared, plan)
                 break
             del self._idle[0]
             if places := [place for place in places if place not in (self._design_places or ())]:
-                self._found = stretch, self._idle_cause(places[0])
+                self._found = span, self._idle_cause(places[0])
         return self._found
 
     @property
@@ -93,21 +93,21 @@ class FixedSeeds:
     def _trace(self, position: int, plan: Plan) -> None:
         self._is_traced[position] = True
         stop = min(TRACED_ROWS * self._block, self._replications)
-        plan.put_first([(position, 0, stop)], is_traced=True, is_replay=True)
+        plan.put_first([Span(position, 0, stop, is_traced=True, is_replay=True)])
 
-    def _has_copies(self, piece: SpanResult) -> bool:
-        """Whether it starts as its second stream does, or as the last piece of its cell did."""
-        if not (first := self._values(piece, 0)):
+    def _has_copies(self, result: SpanResult) -> bool:
+        """Whether it starts as its second stream does, or as the last result of its cell did."""
+        if not (first := self._values(result, 0)):
             return False
-        if piece.stop - piece.start > self._block:
-            return first == self._values(piece, self._block)
-        last, self._first_values[piece.position] = self._first_values[piece.position], hash(first)
+        if result.length > self._block:
+            return first == self._values(result, self._block)
+        last, self._first_values[result.position] = self._first_values[result.position], hash(first)
         return hash(first) == last
 
-    def _values(self, piece: SpanResult, row: int) -> bytes:
+    def _values(self, result: SpanResult, row: int) -> bytes:
         unrepeatable = self._loaded.study.unrepeatable
         return b"".join(
-            values[row].tobytes() for name, (_, values) in piece.outputs.items() if name not in unrepeatable
+            values[row].tobytes() for name, (_, values) in result.outputs.items() if name not in unrepeatable
         )
 
     def _idle_cause(self, place: str) -> str:
@@ -157,7 +157,7 @@ def unseeded_call(loaded: LoadedStudy) -> str | None:
 def why_unrepeatable(loaded: LoadedStudy, output: str) -> str:
     if unseeded := unseeded_call(loaded):
         return f"{unseeded} Or, if '{output}' is a timing or the like, declare it with @mc.study(unrepeatable=…)."
-    if "numba" in loaded.parcel.libraries and any("random." in text for text in loaded.code.values()):
+    if "numba" in loaded.serialized.libraries and any("random." in text for text in loaded.code.values()):
         return (
             "Inside a Numba function, np.random and random are Numba's own generators, which cannot be seeded "
             "from outside. Pass rng into the function, and draw from that."

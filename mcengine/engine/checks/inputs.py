@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mcengine.engine.driver import Driver
 from mcengine.errors import InputError, Unsound
+from mcengine.executors.workers import Workers
 from mcengine.experiment.grid import Grid
 from mcengine.experiment.notes import anonymous
 from mcengine.provenance import input_files
@@ -61,7 +61,7 @@ def project_of(loaded: LoadedStudy, grid: Grid) -> Project:
     axes = (value for values in grid.axes.values() if isinstance(values[0], str) for value in values[:2000])
     texts = [*loaded.texts, *(value for value in (*grid.constants.values(), *cases, *axes) if isinstance(value, str))]
     named = input_files.existing(texts, [Path(), loaded.project])
-    code = {absolute(file) for file in loaded.parcel.files}
+    code = {absolute(file) for file in loaded.serialized.files}
     declared = tuple(path for given in loaded.study.depends_on for path in _declared(given, loaded.project))
     unique = {absolute(path): path for path in reversed(named) if absolute(path) not in code}
     return Project(loaded.project, tuple(unique.values()), declared)
@@ -110,16 +110,16 @@ def changes_since(old: Record | None, loaded: LoadedStudy, project: Project) -> 
     ]
     present = {name: version for name, version in libraries.items() if version}
     if changes.code or not present:
-        present |= versions_of_modules(set(loaded.parcel.libraries) - {"mcengine"})
+        present |= versions_of_modules(set(loaded.serialized.libraries) - {"mcengine"})
     changes.inputs = Inputs(files, known.written, present, loaded.paths)
     return changes
 
 
-def settle_unfound(changes: Changes, sightings: list[FileAccess]) -> None:
+def settle_unfound(changes: Changes, accesses: list[FileAccess]) -> None:
     """Once their witnesses have been replayed: any file of the same name that they used must be the same."""
     for name, entry in changes.unfound.items():
         namesakes = [
-            one for one in sightings if Path(name).name == anonymous(Path(one.path).name) and one.use is not Use.WRITTEN
+            one for one in accesses if Path(name).name == anonymous(Path(one.path).name) and one.use is not Use.WRITTEN
         ]
         if namesakes and entry.digest not in (_entry(one, entry).digest for one in namesakes):
             changes.files.append(name)
@@ -128,8 +128,8 @@ def settle_unfound(changes: Changes, sightings: list[FileAccess]) -> None:
 class InputLog:
     """Adds what the workers see to a store's inputs, and stops a run in which one of them changes."""
 
-    def __init__(self, driver: Driver, project: Project, modules: tuple[str, ...]) -> None:
-        self._driver, self._project = driver, project
+    def __init__(self, workers: Workers, project: Project, modules: tuple[str, ...]) -> None:
+        self._workers, self._project = workers, project
         self._read, self._modules = 0, set(modules)
         self._declared = {project.name_of(str(path)) for path in project.declared}
         self._doubts: dict[str, int] = {}
@@ -141,45 +141,44 @@ class InputLog:
 
     def updated(self, inputs: Inputs, batches: int = 0) -> Inputs:
         """`batches` have arrived since the last call."""
-        if modules := self._driver.libraries - self._modules:
+        if modules := self._workers.libraries - self._modules:
             self._modules |= modules
             inputs = replace(inputs, libraries=dict(sorted((versions_of_modules(modules) | inputs.libraries).items())))
-        if news := self._driver.sightings[self._read :]:
+        if news := self._workers.accesses[self._read :]:
             self._read += len(news)
             inputs = replace(inputs, files=dict(inputs.files), written=list(inputs.written))
-            for sighting in news:
-                self._add(sighting, inputs)
+            for access in news:
+                self._add(access, inputs)
             if len(inputs.files) > MAX_FILES:
                 raise InputError(f"The study reads over {MAX_FILES:,} files, which is the limit. Pack them into fewer.")
         self._doubts = {name: left - batches for name, left in self._doubts.items() if name in inputs.files}
-        for name, left in self._doubts.items():
-            if left <= 0:
-                raise _changed_meanwhile(name)
+        if overdue := [name for name, left in self._doubts.items() if left <= 0]:
+            raise _changed_meanwhile(overdue[0])
         return inputs
 
     def finish(self) -> None:
         if self._doubts:
             raise _changed_meanwhile(next(iter(self._doubts)))
 
-    def _add(self, sighting: FileAccess, inputs: Inputs) -> None:
-        name, use = self._project.name_of(sighting.path), sighting.use
+    def _add(self, access: FileAccess, inputs: Inputs) -> None:
+        name, use = self._project.name_of(access.path), access.use
         known = inputs.files.get(name)
         if use is Use.WRITTEN:
-            _note_written(name, place_of(sighting.path), inputs)
+            _note_written(name, place_of(access.path), inputs)
         elif name in inputs.written or (use is Use.FRESH and known is None):
             return
         elif use is Use.EDITED:
             raise _changed_meanwhile(name)
         elif known is None:
-            inputs.files[name] = _entry(sighting, None)
-        elif _entry(sighting, known).digest == known.digest:
-            inputs.files[name] = known if known.witness else _entry(sighting, known)
+            inputs.files[name] = _entry(access, None)
+        elif _entry(access, known).digest == known.digest:
+            inputs.files[name] = known if known.witness else _entry(access, known)
         elif known.witness or name in self._declared:
             raise _changed_meanwhile(name)
         elif use is Use.FRESH:  # nobody had used it yet, and now a program has written it
             del inputs.files[name]
         else:
-            self._doubts.setdefault(name, 2 * self._driver.pool.slots + 1)
+            self._doubts.setdefault(name, 2 * self._workers.executor.slots + 1)
 
 
 def _note_written(name: str, place: str, inputs: Inputs) -> None:
@@ -195,13 +194,13 @@ def _note_written(name: str, place: str, inputs: Inputs) -> None:
         inputs.written.append(name)
 
 
-def _entry(sighting: FileAccess, known: InputFile | None) -> InputFile:
+def _entry(access: FileAccess, known: InputFile | None) -> InputFile:
     """A large file is hashed here. One that only the workers can see is known by its size."""
-    path, witness = absolute(sighting.path), list(sighting.witness) if sighting.witness else None
-    digest = sighting.digest or _by_size(sighting.size)
-    entry = InputFile(digest, place_of(path), sighting.use is Use.LISTED, witness=witness)
+    path, witness = absolute(access.path), list(access.witness) if access.witness else None
+    digest = access.digest or _by_size(access.size)
+    entry = InputFile(digest, place_of(path), access.use is Use.LISTED, witness=witness)
     stamp = input_files.stamp_of(path)
-    if sighting.digest is None and stamp is not None and stamp.size == sighting.size:
+    if access.digest is None and stamp is not None and stamp.size == access.size:
         return _as_it_is(path, replace(known, witness=entry.witness) if known else entry)
     return entry
 

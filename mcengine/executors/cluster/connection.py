@@ -12,10 +12,11 @@ from typing import Any
 from dask.system import CPU_COUNT
 from distributed import Client, Security
 
+from mcengine._utils.audience import option
 from mcengine.errors import InputError
 from mcengine.executors.batch import Job
+from mcengine.executors.cluster.executor import ClusterExecutor
 from mcengine.executors.cluster.jobs import Jobs, worker_environment
-from mcengine.executors.cluster.pool import ClusterPool
 from mcengine.executors.cluster.queue_file import QueueFile
 from mcengine.executors.cluster.scheduler import LOOPBACK, own_scheduler
 from mcengine.executors.options import Options
@@ -25,7 +26,7 @@ _WAIT_SECONDS = 600
 
 
 @contextlib.contextmanager
-def cluster_pool(job: Job, options: Options, tell: Callable[[str], None]) -> Iterator[ClusterPool]:
+def cluster_executor(job: Job, options: Options, tell: Callable[[str], None]) -> Iterator[ClusterExecutor]:
     wait, queue = options.wait or _WAIT_SECONDS, {}
     with contextlib.ExitStack() as stack:
         if options.client is None:
@@ -46,7 +47,7 @@ def cluster_pool(job: Job, options: Options, tell: Callable[[str], None]) -> Ite
             client = stack.enter_context(own_scheduler({"host": LOOPBACK}, True, tell, options.workers or CPU_COUNT))
         if options.dashboard and (options.scheduler or options.client):
             tell(f"Dashboard: {client.dashboard_link}")
-        yield stack.enter_context(contextlib.closing(ClusterPool(client, job, tell, wait, **queue)))
+        yield stack.enter_context(contextlib.closing(ClusterExecutor(client, job, tell, wait, **queue)))
 
 
 @contextlib.contextmanager
@@ -61,7 +62,8 @@ def _connected(options: Options) -> Iterator[Client]:
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"Cannot connect to the scheduler at {address}: {error.__cause__ or error}\n"
-            "Check that it is running. A tls:// address needs --tls-ca-file, --tls-cert and --tls-key."
+            f"Check that it is running. A tls:// address needs {option('tls_ca_file')}, {option('tls_cert')} and "
+            f"{option('tls_key')}."
         ) from None
     try:
         yield client
@@ -83,7 +85,7 @@ def _address(scheduler: str) -> str:
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """Dask logs a traceback for each lost connection. The pool says what matters in a line."""
+    """Dask logs a traceback for each lost connection. The executor says what matters in a line."""
     roots = ("distributed", "tornado", "asyncio", "bokeh")
     names = {*roots, *(name for name in logging.root.manager.loggerDict if name.startswith(roots))}
     loggers = [logging.getLogger(name) for name in names]

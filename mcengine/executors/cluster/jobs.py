@@ -27,7 +27,7 @@ class Jobs:
         self._file, self._scheduler, self._environment = file, client.cluster.scheduler, environment
         self._jobs: dict[str, Any] = {}
         self._joined: set[str] = set()
-        self._barren = 0
+        self._failures_in_a_row = 0
         self._ending = asyncio.Event()
         self._keeping = asyncio.run_coroutine_threadsafe(self._keep(), client.loop.asyncio_loop)
         self._loop = client.loop
@@ -49,7 +49,8 @@ class Jobs:
         try:
             while not self._ending.is_set():
                 before, present = present, {str(worker.name) for worker in self._scheduler.workers.values()}
-                self._barren *= not present - self._joined
+                if present - self._joined:
+                    self._failures_in_a_row = 0
                 self._joined |= present
                 if before - present:
                     pause, due = shortest, 0.0
@@ -63,10 +64,11 @@ class Jobs:
     async def _replace_ended(self) -> None:
         for name in await self._ended():
             del self._jobs[name]
-            self._barren += name not in self._joined
-        if self._barren >= max(_LEAST_FAILURES, 2 * self._file.jobs):
+            if name not in self._joined:
+                self._failures_in_a_row += 1
+        if self._failures_in_a_row >= max(_LEAST_FAILURES, 2 * self._file.jobs):
             raise SweepError(
-                f"{self._barren} jobs in a row ended before their workers joined. See their logs in "
+                f"{self._failures_in_a_row} jobs in a row ended before their workers joined. See their logs in "
                 f"{self._file.settings['log_directory']}, and check that nodes can reach "
                 f"{self._scheduler.address} (set host or interface in the cluster file)."
             )

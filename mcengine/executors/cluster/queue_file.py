@@ -49,10 +49,12 @@ class QueueFile:
         try:
             system = one_of("system", str(table.get("system", "")).lower(), _SYSTEMS)
             known = [*_OWN_KEYS, *_job_keys(_job_class(system))]
-            for key in table.keys() - known:
-                raise InputError(f"'{key}' is not known. {suggest(key, known)}")
-            for key in sorted({"jobs", "cores", "memory"} - table.keys()):
-                raise InputError(f"'{key}' is missing. Give the number of jobs, and each one's cores and memory.")
+            if unknown := sorted(table.keys() - known):
+                raise InputError(f"'{unknown[0]}' is not known. {suggest(unknown[0], known)}")
+            if absent := {"jobs", "cores", "memory"} - table.keys():
+                raise InputError(
+                    f"'{min(absent)}' is missing. Give the number of jobs, and each one's cores and memory."
+                )
             settings: dict[str, Any] = {"log_directory": "mcengine-logs", "job_name": "mcengine"}
             settings |= {key: value for key, value in table.items() if key not in _OWN_KEYS}
             settings["cores"] = whole_number("cores", table["cores"], 1, 4096)

@@ -42,7 +42,7 @@ def _admit(expected: dict[str, str], pickled_job: bytes) -> str | None:
     job = pickle.loads(pickled_job)
     try:
         tasks.install(job, expires=True)
-        tasks.run_batch(job.id, Batch([], 0))
+        tasks.run_batch(job.id, Batch([], {}, 0))
     except SweepError as error:
         tasks.release(job.id)
         return str(error)

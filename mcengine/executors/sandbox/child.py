@@ -8,20 +8,20 @@ from multiprocessing.connection import Connection
 
 from mcengine.errors import InputError, SweepError
 from mcengine.executors.batch import Job
-from mcengine.executors.runner import Runner
+from mcengine.executors.runner import Activity, Runner
 from mcengine.executors.sandbox.watched import WatchedRunner
 from mcengine.experiment.notes import describe
 
-PULSE_BYTES = 24
 
-
-def serve(requests: Connection, replies: Connection, pulse: memoryview) -> None:
+def serve(requests: Connection, replies: Connection, activity: Activity) -> None:
     job: Job = requests.recv()
     runner: Runner | None = None
     while True:
         batch = requests.recv()
         try:
-            runner = runner or (WatchedRunner(job, pulse) if job.is_watched else Runner(job, job.parcel.open(), pulse))
+            runner = runner or (
+                WatchedRunner(job, activity) if job.is_watched else Runner(job, job.serialized.open(), activity)
+            )
             replies.send(runner.run(batch))
         except InputError as error:
             replies.send(error)
@@ -41,6 +41,6 @@ if __name__ == "__main__":
         os.set_inheritable(descriptor, False)
     threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
     try:
-        serve(Connection(incoming), Connection(outgoing), memoryview(mmap.mmap(shared, PULSE_BYTES)).cast("q"))
+        serve(Connection(incoming), Connection(outgoing), Activity.from_buffer(mmap.mmap(shared, 0)))
     except (EOFError, BrokenPipeError):
         os._exit(0)

@@ -97,15 +97,15 @@ class FileWatch:
         """The files that are new or have changed since the last report, and the libraries imported since."""
         libraries = self._new_libraries()
         self.running = None
-        sightings = list(self._writes())
+        accesses = list(self._writes())
         for path, touch in self._touched.copy().items():
-            sightings += self._sight(path, touch.given, touch)
+            accesses += self._access(path, touch.given, touch)
         for given in self._job.named_files:
-            sightings += self._sight(str(absolute(self._start / given)), given, None)
-        sightings += self._listings(sightings)
+            accesses += self._access(str(absolute(self._start / given)), given, None)
+        accesses += self._listings(accesses)
         self._touched, self._written = {}, {}
         self._mentions.clear()
-        return sightings, libraries
+        return accesses, libraries
 
     def _hook(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in self._handlers and self.running is not None and not vars(self._inside):
@@ -142,7 +142,7 @@ class FileWatch:
     def _opened(self, file: Any, _: str | None, flags: int) -> None:
         if flags & _WRITING:
             self._wrote(file)
-        elif os.fsdecode(file) not in self._job.parcel.files:  # tracebacks read those, and comments do not count
+        elif os.fsdecode(file) not in self._job.serialized.files:  # tracebacks read those, and comments do not count
             self._touch(file, is_read=not flags & os.O_RDWR)
 
     def _wrote(self, file: Any) -> None:
@@ -196,7 +196,7 @@ class FileWatch:
         """Not a part of the system, of a library, or of the settings and caches in the home folder."""
         if is_library_file(path) or "/__pycache__/" in path:
             return False
-        projects = {self._start, Path(self._job.parcel.folder or self._start)} - {Path("/"), Path.home()}
+        projects = {self._start, Path(self._job.serialized.folder or self._start)} - {Path("/"), Path.home()}
         is_in_project = any(path.startswith(f"{folder}/") for folder in projects)
         return is_in_project or not (_SYSTEM.match(path) or path.startswith((f"{Path.home()}/.", f"{sys.prefix}/")))
 
@@ -217,7 +217,7 @@ class FileWatch:
                     self._reported_writes.add(path)
                     yield FileAccess(given, Use.WRITTEN)
 
-    def _sight(self, path: str, given: str, touch: _Touch | None) -> list[FileAccess]:
+    def _access(self, path: str, given: str, touch: _Touch | None) -> list[FileAccess]:
         """A file that the study has used, or that its code only names."""
         stamp, known = stamp_of(path), self._named if touch is None else self._inputs
         if stamp is None or path in self._outputs or path in self._written or known.get(path) == stamp:
@@ -235,10 +235,10 @@ class FileWatch:
         point, start, stop = touch.running
         return [FileAccess(given, use, digest, stamp.size, (point.key().hex(), start, stop))]
 
-    def _listings(self, sightings: list[FileAccess]) -> list[FileAccess]:
+    def _listings(self, accesses: list[FileAccess]) -> list[FileAccess]:
         """Where the study lists a folder and reads from it, one more file of that kind would be read too."""
         found: dict[Path, FileAccess] = {}
-        for one in sightings:
+        for one in accesses:
             given, folder = Path(one.path), absolute(self._start / one.path).parent
             if one.use is Use.READ and folder in self._patterns:
                 pattern = self._patterns[folder] or f"*{given.suffix}"
@@ -253,7 +253,7 @@ class FileWatch:
         libraries = set()
         for name in sys.modules.keys() - self._modules:
             file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-            if not isinstance(file, str) or file in self._job.parcel.files:
+            if not isinstance(file, str) or file in self._job.serialized.files:
                 continue
             if is_library_file(file):
                 libraries.add(name.partition(".")[0])

@@ -1,5 +1,6 @@
 """Batches in child processes, reached by pipes. A replication that crashes or hangs there harms no other."""
 
+import ctypes
 import mmap
 import os
 import pickle
@@ -11,10 +12,10 @@ import time
 from multiprocessing.connection import Connection
 
 from mcengine.errors import SweepError
-from mcengine.executors.batch import Batch, BatchResult, Job, Span, failed_piece
-from mcengine.executors.runner import IDLE
-from mcengine.executors.sandbox.child import PULSE_BYTES
+from mcengine.executors.batch import Batch, BatchResult, Job, failed_result
+from mcengine.executors.runner import IDLE, Activity
 from mcengine.experiment.notes import Note
+from mcengine.experiment.spans import Span
 
 _ONE_THREAD = dict.fromkeys(
     (
@@ -50,15 +51,15 @@ class Sandbox:
             if suspect is None:  # it died while idle or loading, so no replication is to blame
                 return self._retry(batch)
             if batch.singly or (lost.timed_out and len(lost.rows) == 1):
-                outcome = BatchResult([failed_piece(suspect, Note(lost.reason))])
+                reply = BatchResult([failed_result(suspect, Note(lost.reason))])
             else:  # someone else may have killed it, so only a second death in the same place counts
-                outcome = self.run(Batch([suspect], batch.seconds, singly=True))
+                reply = self.run(Batch([suspect], batch.points, batch.seconds, singly=True))
         for span in batch.spans:
             is_alike = (span.position, span.is_replay) == (suspect.position, suspect.is_replay)
             is_split = is_alike and span.start <= suspect.start < span.stop
             parts = [span.part(0, suspect.start), span.part(suspect.stop, span.stop)] if is_split else [span]
-            outcome.unfinished += [part for part in parts if part.start < part.stop]
-        return outcome
+            reply.unfinished += [part for part in parts if part.start < part.stop]
+        return reply
 
     def close(self) -> None:
         self._is_closed = True
@@ -97,14 +98,14 @@ class _Child:
         self._requests, self._replies = Connection(requests), Connection(replies)
         self._alive = Connection(alive)  # closes when this process ends, however it ends
         with tempfile.TemporaryFile() as shared:
-            shared.truncate(PULSE_BYTES)
-            self._pulse = memoryview(mmap.mmap(shared.fileno(), PULSE_BYTES)).cast("q")
+            shared.truncate(ctypes.sizeof(Activity))
+            self._activity = Activity.from_buffer(mmap.mmap(shared.fileno(), 0))
             self._process = _start((incoming, outgoing, lifeline, shared.fileno()))
         for descriptor in (incoming, outgoing, lifeline):
             os.close(descriptor)
 
     def run(self, batch: Batch) -> BatchResult:
-        self._pulse[0] = IDLE
+        self._activity.position = IDLE
         try:
             if self._job is not None:
                 self._send(self._job)
@@ -129,17 +130,18 @@ class _Child:
         self._requests.send_bytes(pickle.dumps(message))
 
     def _running(self) -> tuple[int, range]:
-        position, first, count = self._pulse
-        return position, range(first, first + count)
+        first = self._activity.row
+        return self._activity.position, range(first, first + self._activity.count)
 
     def _wait(self) -> None:
         seen, since = self._running(), time.monotonic()
         while not self._replies.poll(min(self._limit / 10, 1) if self._limit else 1):
             if self._process.poll() is not None:  # a process that it forked may hold the pipe open
                 raise EOFError
-            if (running := self._running()) != seen:
+            position, rows = running = self._running()
+            if running != seen:
                 seen, since = running, time.monotonic()
-            elif self._limit and seen[0] != IDLE and time.monotonic() - since > self._limit * len(seen[1]):
+            elif self._limit and position != IDLE and time.monotonic() - since > self._limit * len(rows):
                 self.kill()
                 raise _Lost(f"TimeLimit: the replication ran for over {self._limit:g} s.", *seen, timed_out=True)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.random.bit_generator import ISeedSequence
@@ -17,24 +17,6 @@ from numpy.random.bit_generator import ISeedSequence
 from mcengine._random.streams import States, Streams
 from mcengine.errors import Unsound
 from mcengine.provenance.source import is_local_file
-
-TRACED_ROWS = 3
-"""How many consecutive streams of a cell are traced to tell a fixed seed."""
-
-
-class Trace(NamedTuple):
-    uses_rng: bool
-    global_ends: dict[str, int]
-    """For each global generator that it drew from, a hash of the state that it left."""
-    seeding_script: str
-    """A script that it runs, and that sets a fixed seed."""
-    own_generators: tuple[str, ...] = ()
-    """Where it makes generators of its own, if that was looked for."""
-
-    @property
-    def draws(self) -> bool:
-        """From a generator that follows the replication's stream."""
-        return self.uses_rng or bool(self.global_ends)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,5 +1,6 @@
 """The runner for users' code. It has a process to itself, and watches what the study draws from and reads."""
 
+import logging
 import math
 import time
 import uuid
@@ -10,20 +11,22 @@ import numpy as np
 
 from mcengine._random.global_generators import GENERATORS, SET_UP, Seeding, shielded_imports
 from mcengine._random.streams import Streams
-from mcengine.executors.batch import Batch, BatchResult, Job, Span, SpanResult
-from mcengine.executors.runner import IDLE, ReadyCell, Runner
+from mcengine.executors.batch import Batch, BatchResult, Job, LogLine
+from mcengine.executors.runner import IDLE, Activity, ReadyCell, Runner
 from mcengine.executors.sandbox.file_watch import FileWatch
-from mcengine.executors.sandbox.traces import TRACED_ROWS, KeptGenerators, Trace, TracedStreams, own_generators
+from mcengine.executors.sandbox.traces import KeptGenerators, TracedStreams, own_generators
 from mcengine.experiment.function import FunctionStudy
+from mcengine.experiment.spans import TRACED_ROWS, Span, SpanResult, Trace
+from mcengine.provenance.source import is_local_file
 
 _SLOW_SECONDS = 0.05
 
 
 class WatchedRunner(Runner):
-    def __init__(self, job: Job, pulse: memoryview) -> None:
-        self._files = FileWatch(job)
-        study, generators = job.parcel.open_with_generators()
-        super().__init__(job, study, pulse)
+    def __init__(self, job: Job, activity: Activity) -> None:
+        self._files, self._log = FileWatch(job), _LogCollector(job, activity)
+        study, generators = job.serialized.open_with_generators()
+        super().__init__(job, study, activity)
         # A generator may feed just the outputs that are declared unrepeatable. Then the replays decide.
         self._kept = KeptGenerators({} if study.unrepeatable else generators)
         self._seeding = Seeding()
@@ -34,48 +37,52 @@ class WatchedRunner(Runner):
 
     def run(self, batch: Batch) -> BatchResult:
         with shielded_imports():
-            outcome = super().run(batch)
-        for piece in outcome.pieces:
-            piece.process = self._token
-        if outcome.pieces:
-            outcome.sightings, outcome.libraries = self._files.report()
-        return outcome
+            reply = super().run(batch)
+        reply.log, self._log.lines = self._log.lines, []
+        for result in reply.results:
+            result.process = self._token
+        if reply.results:
+            reply.accesses, reply.libraries = self._files.report()
+        return reply
 
     def _slice(self, cell: ReadyCell, span: Span, rows: range) -> list[SpanResult]:
         def again() -> list[SpanResult]:
             cell.start_afresh(cell.cell)
+            del self._log.lines[logged:]
             return self._seeded(cell, span, rows)
 
-        began, block = time.perf_counter(), self._job.block
-        self._files.running = span.point, rows.start * block, rows.stop * block
-        pieces = self._seeded(cell, span, rows)
+        began, block, logged = time.perf_counter(), self._job.block, len(self._log.lines)
+        self._files.running = cell.point, rows.start * block, rows.stop * block
+        results = self._seeded(cell, span, rows)
         while self._seeding.notice_use():  # those draws came from no stream
-            pieces = again()
+            results = again()
         self._kept.check(again)
+        if span.is_replay:
+            del self._log.lines[logged:]
         self._row_seconds = (time.perf_counter() - began) / len(rows)
-        return pieces
+        return results
 
     def _seeded(self, cell: ReadyCell, span: Span, rows: range) -> list[SpanResult]:
         """A slow replication is seeded in any case, which costs it nothing, and so never has to run twice."""
         self._announce(span, rows)
         self._seeding.begin(seed_all=span.is_traced or self._row_seconds > _SLOW_SECONDS)
         if self._seeding.seeded and not cell.is_prepared:
-            self._seeding.seed(Streams(span.point.identity, range(1)), SET_UP)
-            cell.start_afresh(self._study.cell(span.point.arguments, self._job.shared))
+            self._seeding.seed(Streams(cell.point.identity, range(1)), SET_UP)
+            cell.start_afresh(self._study.cell(cell.point.arguments, self._job.shared))
             cell.prepared()
         if not span.is_traced and (self._runs_in_turn or not self._seeding.seeded):
             return list(self._evaluate(cell, span, rows))
-        return [piece for row in rows for piece in self._alone(cell, span, range(row, row + 1))]
+        return [result for row in rows for result in self._alone(cell, span, range(row, row + 1))]
 
     def _alone(self, cell: ReadyCell, span: Span, row: range) -> list[SpanResult]:
         self._announce(span, row)
-        (piece,) = self._evaluate(cell, span, row)
-        if span.is_traced and piece.outputs:
-            piece.traces[piece.start] = self._trace(cell, span, row)
-        return [piece]
+        (result,) = self._evaluate(cell, span, row)
+        if span.is_traced and result.outputs:
+            result.traces[result.start] = self._trace(cell, span, row)
+        return [result]
 
-    def _streams(self, span: Span, rows: range) -> Streams:
-        streams = super()._streams(span, rows)
+    def _streams(self, cell: ReadyCell, span: Span, rows: range) -> Streams:
+        streams = super()._streams(cell, span, rows)
         if self._seeding.seeded and self._runs_in_turn:
             streams = _SeedingStreams(streams.identity, rows, inner=streams, seeding=self._seeding)
         else:
@@ -95,9 +102,27 @@ class WatchedRunner(Runner):
         if row.start % TRACED_ROWS != 1 or (trace.draws and not span.is_replay):
             return trace
         self._announce(span._replace(position=IDLE), row)  # the profiler is slow, and no time limit is to count it
-        self._seeding.seed(streams := Streams(span.point.identity, row))
+        self._seeding.seed(streams := Streams(cell.point.identity, row))
         places = own_generators(lambda: cell.cell.run(streams))
         return trace._replace(own_generators=places)
+
+
+class _LogCollector(logging.Handler):
+    """Keeps what the study logs for the driver. Of a library, only warnings and errors count."""
+
+    def __init__(self, job: Job, activity: Activity) -> None:
+        super().__init__()
+        self._block, self._activity = job.block, activity
+        self.lines: list[LogLine] = []
+        logging.basicConfig(level=job.log_level, format="%(message)s", handlers=[self], force=True)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        position, replication = self._activity.position, self._activity.row * self._block
+        if position != IDLE and (record.levelno >= logging.WARNING or is_local_file(record.pathname)):
+            try:
+                self.lines.append(LogLine(position, replication, record.levelno, self.format(record)))
+            except Exception:  # as in any handler, a faulty message must not fail the caller
+                self.handleError(record)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,6 +1,6 @@
 """Batches on the workers of a Dask client.
 
-The pool, not the scheduler, chooses each batch's worker. So no unchecked worker gets one, and a batch on a
+The executor, not the scheduler, chooses each batch's worker. So no unchecked worker gets one, and a batch on a
 worker that falls silent is sent elsewhere whatever the scheduler's own settings are.
 """
 
@@ -15,9 +15,10 @@ from typing import Any, TypeVar
 
 from distributed import Client, KilledWorker
 
+from mcengine._utils.audience import option
 from mcengine.errors import SweepError
 from mcengine.executors import tasks
-from mcengine.executors.batch import BatchResult, Job
+from mcengine.executors.batch import Batch, BatchResult, Job
 from mcengine.executors.cluster import worker_checks
 from mcengine.experiment.notes import describe
 
@@ -41,7 +42,7 @@ class _Worker:
     gone: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class ClusterPool:
+class ClusterExecutor:
     """All but `poll`, `submit` and `close` runs on the client's event loop.
 
     `wait` is how long to go on without any worker. `waiting_for` says what the wait is for, or raises.
@@ -56,7 +57,7 @@ class ClusterPool:
         waiting_for: Callable[[], str] = lambda: "Waiting for workers to join.",
     ) -> None:
         self._client, self._job, self._tell, self._wait, self._waiting_for = (client, job, tell, wait, waiting_for)
-        self._admission = worker_checks.versions(job.parcel.libraries), pickle.dumps(job)
+        self._admission = worker_checks.versions(job.serialized.libraries), pickle.dumps(job)
         self._workers: dict[str, _Worker] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._news: list[str] = []
@@ -79,13 +80,13 @@ class ClusterPool:
         if workers and all(w.refusal for w in workers) and waited > min(self._wait, _ALL_REFUSED_SECONDS):
             raise SweepError(f"No worker can run this study. Worker {workers[0].name}: {workers[0].refusal}.")
         if waited > self._wait:
-            raise SweepError(f"No worker was available for {self._wait:g} s. Start some, or raise --wait.")
+            raise SweepError(f"No worker was available for {self._wait:g} s. Start some, or raise {option('wait')}.")
         if waited > 1 and reason != self._last_told:
             self._last_told = reason
             self._tell(reason)
 
-    def submit(self, graph: tasks.Graph, key: str) -> Future[BatchResult]:
-        return self._start(self._compute(graph, key))
+    def submit(self, batch: Batch) -> Future[BatchResult]:
+        return self._start(self._compute(*tasks.batch_graph(self._job, batch)))
 
     def close(self) -> None:
         with contextlib.suppress(Exception):
@@ -115,7 +116,7 @@ class ClusterPool:
         if address not in self._workers:
             name = address if info["name"] == address else f"{info['name']} ({address})"
             self._workers[address] = _Worker(name, info["nthreads"], info["last_seen"])
-            self._spawn(self._vet(address, self._workers[address]))
+            self._spawn(self._admit(address, self._workers[address]))
         worker = self._workers[address]
         worker.is_paused = info["status"] != "running"
         if info["last_seen"] != worker.heartbeat:
@@ -138,7 +139,7 @@ class ClusterPool:
     def _count_slots(self) -> None:
         self.slots = sum(worker.threads for worker in self._available().values())
 
-    async def _vet(self, address: str, worker: _Worker) -> None:
+    async def _admit(self, address: str, worker: _Worker) -> None:
         try:
             verdicts = await self._client.run(worker_checks.admit, *self._admission, workers=[address])
             worker.refusal = verdicts[address]
@@ -158,16 +159,16 @@ class ClusterPool:
         worker = available[address]
         worker.batches += 1
         future = self._client.get(graph, key, workers=[address], allow_other_workers=False, sync=False)
-        result, gone = self._spawn(self._fetch(future)), self._spawn(worker.gone.wait())
+        fetched, gone = self._spawn(self._fetch(future)), self._spawn(worker.gone.wait())
         try:
-            await asyncio.wait([result, gone], return_when=asyncio.FIRST_COMPLETED)
-            if result.done() and not result.cancelled() and result.result() is not None:
-                return result.result()
+            await asyncio.wait([fetched, gone], return_when=asyncio.FIRST_COMPLETED)
+            if fetched.done() and not fetched.cancelled() and fetched.result() is not None:
+                return fetched.result()
             self._lose(worker)  # if it is still there, its next heartbeat gets it checked again
             raise tasks.WorkerLost
         finally:
             worker.batches -= 1
-            result.cancel()
+            fetched.cancel()
             gone.cancel()
             future.release()
 

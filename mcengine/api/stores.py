@@ -1,0 +1,91 @@
+"""The functions that read a store."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from mcengine.store import summary
+from mcengine.store.files import Location, files_at
+from mcengine.store.reader import Reader
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+
+def open(store: Location) -> "xr.Dataset":
+    """Open a sweep's results. This works while the sweep runs.
+
+    Parameters
+    ----------
+    store : str or Path
+        The store's folder or URL.
+
+    Returns
+    -------
+    xarray.Dataset
+        Lazy, with numeric axes sorted. Reading it raises an error if a chunk has gone, or the store was replaced.
+
+    Examples
+    --------
+    >>> grid = {"design": "warner", "p": 0.7, "prevalence": 0.2, "n": [100, 300]}
+    >>> ds = mc.run(mc.Experiment("estimation", grid, replications=50, seed=1), "sweep.zarr")
+    >>> mc.open("sweep.zarr").estimate.dims
+    ('n', 'replication')
+    """
+    from mcengine.store.dataset import open_dataset
+
+    return open_dataset(files_at(store))
+
+
+def status(store: Location) -> summary.Summary:
+    """Count a sweep's replications, without reading any result.
+
+    Parameters
+    ----------
+    store : str or Path
+        The store's folder or URL.
+
+    Returns
+    -------
+    Summary
+        The counts `done`, `failed`, `pending` and `not_wanted`, with `study`, `sizes`, `variables`, and `capped`, the
+        cells that reached their cap before their precision.
+
+    Examples
+    --------
+    >>> grid = {"design": "warner", "p": 0.7, "prevalence": 0.2, "n": [100, 300]}
+    >>> ds = mc.run(mc.Experiment("estimation", grid, replications=50, seed=1), "sweep.zarr")
+    >>> mc.status("sweep.zarr").done
+    100
+    """
+    return summary.summary(Reader.at(store))
+
+
+def problems(store: Location) -> "pd.DataFrame":
+    """List a sweep's failures and warnings.
+
+    Parameters
+    ----------
+    store : str or Path
+        The store's folder or URL.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each in each cell, with `kind`, `message`, `count`, `first_replication` and `traceback`.
+
+    Examples
+    --------
+    >>> experiment = mc.Experiment(lambda rng, n: {"x": np.log(n)}, {"n": [0, 1]}, replications=5, seed=1)
+    >>> ds = mc.run(experiment, "sweep.zarr")
+    >>> mc.problems("sweep.zarr")[["n", "kind", "count"]]
+       n     kind  count
+    0  0  warning      5
+    """
+    import pandas as pd
+
+    reader = Reader.at(store)
+    found, axes = summary.problems(reader), list(reader.record.rectangle.axes)
+    table = pd.DataFrame(map(asdict, found), columns=["kind", "message", "count", "first_replication", "traceback"])
+    cells = pd.DataFrame([problem.cell for problem in found], columns=axes, index=table.index)
+    return pd.concat([cells, table], axis=1)
