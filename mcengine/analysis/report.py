@@ -159,7 +159,7 @@ def _tables(summary: xr.Dataset, names: list[str], thinned: dict[str, int]) -> I
     if names:
         partial = f" Only some values of {', '.join(thinned)} are shown; `mcengine show` has the rest." * bool(thinned)
         yield _paragraph(f"Mean ± Monte Carlo standard error. {shortfall(summary)}{partial}")
-        yield from (FORMATS["html"](table, caption) for caption, table in tables.tables(summary, names))
+        yield from (FORMATS["html"](table) for table in tables.tables(summary, names))
 
 
 def _provenance(ds: xr.Dataset, record: dict[str, Any]) -> Iterator[str]:

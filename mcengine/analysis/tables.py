@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,19 +16,35 @@ from mcengine.errors import InputError
 MAX_ENTRIES = 1_000_000
 
 
+class Table(NamedTuple):
+    """Numbers under their labels. The first level of the columns names a quantity, or one of `counts`."""
+
+    caption: str
+    values: pd.DataFrame
+    errors: pd.DataFrame
+    """The Monte Carlo error of each value, or 0 if it has none."""
+    counts: list[str]
+
+
 def rounded(value: float, mcse: float) -> str:
     """`value ± mcse`, with the digits that the error supports."""
+    number, error = rounded_apart(value, mcse)
+    return f"{number} ± {error}" if error else number or "–"
+
+
+def rounded_apart(value: float, mcse: float) -> tuple[str, str]:
+    """The value and its error, each empty if there is none to show."""
     if math.isnan(value):
-        return "–"
+        return "", ""
     if isinstance(value, int) and not mcse:
-        return str(value)
+        return str(value), ""
     if not (math.isfinite(value) and 1e-13 * abs(value) < mcse < math.inf):
-        return f"{value:.6g}"
+        return f"{value:.6g}", ""
     digits = -math.floor(math.log10(mcse / 3))  # so that the error shows as 3 to 29
     if not -4 <= digits <= 9:
-        return f"{value:.{max(digits + math.floor(math.log10(abs(value) or mcse)), 0)}e} ± {mcse:.1e}"
+        return f"{value:.{max(digits + math.floor(math.log10(abs(value) or mcse)), 0)}e}", f"{mcse:.1e}"
     places = max(digits, 0)
-    return f"{round(value, digits) + 0.0:.{places}f} ± {round(mcse, digits):.{places}f}"
+    return f"{round(value, digits):z.{places}f}", f"{round(mcse, digits):.{places}f}"
 
 
 def check_size(ds: xr.Dataset, names: Sequence[str]) -> None:
@@ -43,8 +59,8 @@ def tables(
     rows: Sequence[str] = (),
     columns: Sequence[str] = (),
     as_one: bool = False,
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    """A caption and a table for each set of variables that have the same axes.
+) -> Iterator[Table]:
+    """A table for each set of quantities that have the same axes.
 
     Other axes than `rows` and `columns` become rows too, or join the caption if they have one value.
     `as_one` gives a single table with every axis, in which a variable repeats along those that it lacks.
@@ -60,21 +76,20 @@ def tables(
         rows = [*rows, *(axis for axis in axes_of(summary[list(names)]) if axis not in (*rows, *columns))]
     groups: dict[tuple[str, ...], list[str]] = {}
     for name in names:
-        groups.setdefault(
-            tuple(a for a in axes_of(summary[name]) if summary.sizes[a] > 1 or a in (*rows, *columns)), []
-        ).append(name)
+        axes = tuple(axis for axis in axes_of(summary[name]) if summary.sizes[axis] > 1 or axis in (*rows, *columns))
+        groups.setdefault(axes, []).append(name)
     for axes, group in groups.items():
         across = [axis for axis in columns if axis in axes]
         down = [axis for axis in dict.fromkeys([*rows, *axes]) if axis in axes and axis not in across]
         fixed = dict.fromkeys(axis for name in group for axis in axes_of(summary[name]) if axis not in axes)
-        parts = {}
+        caption = ", ".join(f"{axis} = {label(summary[axis].item())}" for axis in fixed)
+        values = {}
         for name in group:
-            parts[name] = _table(summary[name], summary.get(f"{name}_mcse"), down, across)
+            values[name] = summary[name]
             if name in counts:
-                parts[counts[name]] = _count_table(summary[counts[name]], summary[name], down, across)
-        table = pd.concat(parts, axis=1) if across else pd.DataFrame({k: v.iloc[:, 0] for k, v in parts.items()})
-        table.attrs["counts"] = list(counts.values())
-        yield ", ".join(f"{axis} = {label(summary[axis].item())}" for axis in fixed), table
+                values[counts[name]] = _counts_beside(summary[name], summary[counts[name]], across)
+        errors = {name: summary.get(f"{name}_mcse", xr.zeros_like(array)) for name, array in values.items()}
+        yield Table(caption, _frame(values, down, across), _frame(errors, down, across), list(counts.values()))
 
 
 def records(summary: xr.Dataset, names: Sequence[str]) -> list[dict[str, Any]]:
@@ -84,40 +99,38 @@ def records(summary: xr.Dataset, names: Sequence[str]) -> list[dict[str, Any]]:
         fields = {"value": name, "mcse": f"{name}_mcse", "used": count_name(summary, name)}
         fields |= {count.removeprefix("n_"): count for count in COUNTS}
         present = {field: summary[key] for field, key in fields.items() if key in summary}
-        arrays = [
-            array.transpose(*summary[name].dims).values.ravel().tolist() for array in xr.broadcast(*present.values())
-        ]
+        arrays = [a.transpose(*summary[name].dims).values.ravel().tolist() for a in xr.broadcast(*present.values())]
         axes = axes_of(summary[name])
         points = itertools.product(*(summary[axis].values.tolist() for axis in axes))
-        for point, *figures in zip(points, *arrays, strict=True):
-            found.append(
-                {"variable": name, "at": dict(zip(axes, point, strict=True))} | dict(zip(present, figures, strict=True))
-            )
+        for point, *numbers in zip(points, *arrays, strict=True):
+            at = dict(zip(axes, point, strict=True))
+            found.append({"variable": name, "at": at, **dict(zip(present, numbers, strict=True))})
     return found
 
 
 def _uneven_counts(summary: xr.Dataset, names: Sequence[str]) -> dict[str, str]:
-    """The name of each figure's count, or nothing if one number says all."""
+    """The name of each quantity's count, or nothing if one number says all."""
     counts = {name: key for name in names if (key := count_name(summary, name))}
     seen = {int(n) for key in counts.values() for n in np.unique(summary[key].values)} - {0}
     return counts if len(seen) > 1 else {}
 
 
-def _count_table(counts: xr.DataArray, figures: xr.DataArray, down: list[str], across: list[str]) -> pd.DataFrame:
+def _counts_beside(values: xr.DataArray, counts: xr.DataArray, across: list[str]) -> xr.DataArray:
     """One column serves for all the values of an axis that the counts lack."""
     spanned = [axis for axis in across if axis not in counts.dims]
-    counts = counts.broadcast_like(figures, exclude=spanned).expand_dims({axis: [""] for axis in spanned})
-    return _table(counts, None, down, across)
+    return counts.broadcast_like(values, exclude=spanned).expand_dims({axis: [""] for axis in spanned})
 
 
-def _table(figures: xr.DataArray, mcse: xr.DataArray | None, down: list[str], across: list[str]) -> pd.DataFrame:
-    values = figures.transpose(*down, *across, ...)
-    errors = np.zeros(values.shape) if mcse is None else mcse.transpose(*values.dims).values
-    entries = list(map(rounded, values.values.ravel().tolist(), errors.ravel().tolist()))
-    index, header = (
-        pd.MultiIndex.from_product([list(map(label, values[a].values.tolist())) for a in axes], names=axes)
-        if axes
-        else pd.Index([""])
-        for axes in (down, across)
-    )
-    return pd.DataFrame(np.reshape(entries, (len(index), len(header))), index, header)
+def _frame(arrays: dict[str, xr.DataArray], down: list[str], across: list[str]) -> pd.DataFrame:
+    """The arrays side by side. Entries are Python's numbers, so that a count among floats stays whole."""
+    index, parts = _index(next(iter(arrays.values())), down), {}
+    for name, array in arrays.items():
+        entries = array.transpose(*down, *across, ...).values.reshape(len(index), -1)
+        parts[name] = pd.DataFrame(entries.astype(object), index, _index(array, across))
+    frame = pd.concat(parts, axis=1)
+    return frame if across else frame.droplevel(1, axis=1)
+
+
+def _index(array: xr.DataArray, axes: list[str]) -> pd.Index:
+    labels = [list(map(label, array[axis].values.tolist())) for axis in axes]
+    return pd.MultiIndex.from_product(labels, names=axes) if axes else pd.Index([""])

@@ -64,16 +64,16 @@ def show(
     )
     if as_json:
         return print_json(tables.records(found, shown))
-    across = names(columns) or ["summary"] * (summary and "summary" not in names(rows))
-    for caption, table in tables.tables(found, shown, names(rows), across, as_one=form == "csv"):
-        print(FORMATS[form](table, caption) + "\n" * (form != "csv"))
+    across = names(columns)
+    if summary and not across and "summary" not in names(rows):
+        across = ["summary"]
+    for table in tables.tables(found, shown, names(rows), across, as_one=form == "csv"):
+        print(FORMATS[form](table), end="\n" if form == "csv" else "\n\n")
     meaning = "" if summary else "Figures ± their Monte Carlo standard errors. "
     if "coverage" in found and "ideal" in found.coverage.attrs:
         meaning += f"Nominal coverage: {found.coverage.ideal:g}. "
-    print(
-        f"{meaning}{shortfall(found)} {_cap_notice(store)}".strip(),
-        file=sys.stdout if form in ("text", "markdown") else sys.stderr,
-    )
+    stream = sys.stdout if form in ("text", "markdown") else sys.stderr
+    print(f"{meaning}{shortfall(found)} {_cap_notice(store)}".strip(), file=stream)
     return None
 
 
