@@ -1,12 +1,12 @@
 """Each rival against a reference."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from mcengine._utils.audience import phrase
 from mcengine._utils.validation import Floats, pick
 from mcengine.analysis.influence import Family, reduce, reported
 from mcengine.analysis.means import counts, where_done
@@ -14,6 +14,7 @@ from mcengine.analysis.performance import errors, estimator_inputs, limits
 from mcengine.analysis.selection import check_axes
 from mcengine.analysis.targets import Level, Truth
 from mcengine.errors import InputError, suggest
+from mcengine.experiment.attributes import shares_draws
 
 CLOSENESS = ("closeness", "wins", "ties", "losses")
 
@@ -27,58 +28,95 @@ def compare(
     measures: Sequence[str] | None = None,
     paired: bool | None = None,
     level: Level = None,
-    **names: str,
+    estimate: str | None = None,
+    se: str | None = None,
+    ci_lower: str | None = None,
+    ci_upper: str | None = None,
 ) -> xr.Dataset:
-    """Compare each value of the axis `along` with `reference`. Every measure comes with its `_mcse` and `_n`.
+    """Compare each value of an axis with a reference, with Monte Carlo errors.
 
-    `difference`, `mse_difference` and `coverage_difference` are the rival's less the reference's, and `relprec` is
-    the rival's gain in precision, in per cent. `wins`, `ties` and `losses` are the shares in which it is closer to
-    the truth, as close, or farther, and Pitman's `closeness` counts a tie as half.
+    "difference", "mse_difference" and "coverage_difference" are the rival's less the reference's, and "relprec" is
+    the rival's gain in precision, in per cent [1]_. "wins", "ties" and "losses" are the shares in which it is closer
+    to the truth, as close, or farther, and Pitman's "closeness" [2]_ counts a tie as half.
 
-    Replications are paired along a shared or `same_data` axis. Along any other they are independent, and there is no
-    closeness. For data from elsewhere they are paired unless `paired=False`. The rest is as for `performance`.
+    Parameters
+    ----------
+    ds : xarray.Dataset
+        Results with a dimension `replication` and a variable `estimate`, as for `performance`.
+    along : str
+        The axis of the rivals.
+    reference : str or float
+        The value on that axis with which the others are compared.
+    truth : float, str or xarray.DataArray, optional
+        The true value, or its name in `ds`. The default is ``ds.truth``.
+    measures : sequence of str, optional
+        Those to compute. The default is all that the variables allow.
+    paired : bool, optional
+        Whether the rivals saw the same data in each replication, which closeness needs. By default they did along a
+        shared or `same_data` axis of a sweep, and in results from elsewhere.
+    level : float, str or xarray.DataArray, optional
+        The confidence level, as for `performance`.
+    estimate, se, ci_lower, ci_upper : str, optional
+        Other names for these four variables, as in ``estimate="b"``.
+
+    Returns
+    -------
+    xarray.Dataset
+        As lazy as `ds`. Each measure has its ``_mcse`` and ``_n``, and the counts are as for `performance`.
+
+    References
+    ----------
+    .. [1] Morris TP, White IR, Crowther MJ (2019). Using simulation studies to evaluate statistical methods.
+       Statistics in Medicine 38, 2074-2102.
+    .. [2] Pitman EJG (1937). The closest estimates of statistical parameters. Proceedings of the Cambridge
+       Philosophical Society 33, 212-222.
+
+    Examples
+    --------
+    >>> import xarray as xr
+    >>> estimates = [[0.5, 1.5, 1.2, 0.9], [0.8, 1.1, 1.2, 0.6]]
+    >>> ds = xr.Dataset({"estimate": (("technique", "replication"), estimates)}, {"technique": ["old", "new"]})
+    >>> new = mc.compare(ds, "technique", "old", truth=1).sel(technique="new")
+    >>> print(f"wins {new.wins:.2f}, ties {new.ties:.2f}, closeness {new.closeness:.3f}")
+    wins 0.50, ties 0.25, closeness 0.625
     """
     check_axes([along], ds)
     values = ds[along].values.tolist()
-    place, inputs = values.index(pick(along, reference, values)), estimator_inputs(ds, truth, level, names)
+    place = values.index(pick(along, reference, values))
+    inputs = estimator_inputs(ds, truth, level, estimate=estimate, se=se, ci_lower=ci_lower, ci_upper=ci_upper)
     if "estimate" not in inputs:
-        raise InputError("A comparison needs a variable 'estimate'. Name another with estimate=, or --var.")
-    has_truth, has_limits = "truth" in inputs, bool({"se", "ci_lower"} & inputs.keys())
-    paired = _shares_draws(ds, along) if paired is None else paired
-    allowed = [
-        "difference",
-        "relprec",
-        *["mse_difference"] * has_truth,
-        *["coverage_difference"] * (has_truth and has_limits),
-    ]
-    allowed += CLOSENESS * (paired and has_truth)
-    for name in set(measures or ()) - set(allowed):
+        raise InputError(f"A comparison needs a variable 'estimate'. Name another with {phrase('estimate=', '--var')}.")
+    has_limits = "se" in inputs or "ci_lower" in inputs
+    paired = shares_draws(ds, along) if paired is None else paired
+    allowed = _possible("truth" in inputs, has_limits, paired)
+    for name in measures or ():
         if name in CLOSENESS and not paired:
             raise InputError(
                 f"'{name}' needs rivals that saw the same data, but the draws along '{along}' are independent. "
                 f"Run the sweep with same_data = ['{along}']."
             )
-        raise InputError(f"'{name}' is not possible here; most measures need the truth. {suggest(name, allowed)}")
+        if name not in allowed:
+            raise InputError(f"'{name}' is not possible here; most measures need the truth. {suggest(name, allowed)}")
     inputs = {"truth": xr.DataArray(0.0)} | inputs
     if paired:
         theirs = {f"their_{k}": v.isel({along: place}, drop=True, missing_dims="ignore") for k, v in inputs.items()}
-        found = reduce(inputs | theirs, [_PAIRS, _CLOSENESS, *[_COVERAGE] * has_limits])
+        found = reduce(inputs | theirs, [_PAIRS, _CLOSENESS, _COVERAGE] if has_limits else [_PAIRS, _CLOSENESS])
     else:
-        found = _unpaired(reduce(inputs, [_ALONE, *[_COVERAGE_ALONE] * has_limits]), along, place)
+        found = _unpaired(reduce(inputs, [_ALONE, _COVERAGE_ALONE] if has_limits else [_ALONE]), along, place)
     found = reported(found, measures or allowed).assign(counts(ds))
     return found.assign_attrs(reference=values[place], paired=int(paired))
 
 
-def _shares_draws(ds: xr.Dataset, along: str) -> bool:
-    if "experiment" not in ds.attrs:
-        return "status" not in ds or along not in ds.status.dims
-    record = json.loads(ds.attrs["experiment"])
-    return along in (*record["same_data"], *record["study"]["shared"], *record["sizes"])
+def _possible(has_truth: bool, has_limits: bool, paired: bool) -> list[str]:
+    names = {"difference": True, "relprec": True, "mse_difference": has_truth}
+    names |= {"coverage_difference": has_truth and has_limits} | dict.fromkeys(CLOSENESS, has_truth and paired)
+    return [name for name, is_possible in names.items() if is_possible]
 
 
 def _unpaired(own: xr.Dataset, along: str, place: int) -> xr.Dataset:
-    """From each one's own figures, which are named after their differences. The smaller count is given."""
-    theirs, found = own.isel({along: place}, drop=True), xr.Dataset()
+    """From each one's own measures, which are named after their differences. The smaller count is given."""
+    theirs = own.isel({along: place}, drop=True)
+    found = xr.Dataset()
     is_rival = xr.DataArray(np.arange(own.sizes[along]) != place, dims=along)
     for name in (name for name in own if f"{name}_mcse" in own):
         found[name] = own[name] - theirs[name]
@@ -101,9 +139,10 @@ def _pair_features(**chunks: Floats) -> list[Floats]:
 
 
 def _closeness_features(**chunks: Floats) -> list[Any]:
+    """The first only marks the replications to leave out, which the wins and ties, as booleans, cannot."""
     first, second = (np.abs(errors(**side)) for side in _sides(chunks))
     is_tie = np.abs(first - second) <= 1e-12 * np.maximum(first, second)
-    return [0 * (first + second), (first < second) & ~is_tie, is_tie]
+    return [np.where(np.isfinite(first + second), 0.0, np.nan), (first < second) & ~is_tie, is_tie]
 
 
 def _covers(**chunks: Floats) -> Floats:

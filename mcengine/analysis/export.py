@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ import xarray as xr
 
 from mcengine._utils.statuses import Status
 from mcengine.analysis.formats import spreadsheet_text
-from mcengine.analysis.means import computed
+from mcengine.analysis.means import computed, status_of
 from mcengine.errors import InputError, suggest
 
 _VALUES_AT_ONCE = 2**22
@@ -25,7 +24,28 @@ _SUFFIXES = (".csv", ".parquet", ".nc")
 
 
 def export(ds: xr.Dataset, path: str | Path) -> None:
-    """Write results in the format that the file's suffix names. The file appears whole or not at all."""
+    """Write every replication as tidy CSV or Parquet, or as NetCDF.
+
+    The results are read a block at a time, and the file appears whole or not at all.
+
+    Parameters
+    ----------
+    ds : xarray.Dataset
+        The results.
+    path : str or pathlib.Path
+        A file that ends in .csv, .parquet or .nc. The first two get a row for each replication at each point of the
+        axes. In CSV, a label that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Examples
+    --------
+    >>> import pathlib, xarray as xr
+    >>> ds = xr.Dataset({"estimate": (("n", "replication"), [[0.5, 1.5]])}, {"n": [10]})
+    >>> mc.export(ds, "results.csv")
+    >>> print(pathlib.Path("results.csv").read_text())
+    "n","replication","estimate"
+    10,0,0.5
+    10,1,1.5
+    """
     path = Path(path)
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:
@@ -46,12 +66,9 @@ def export(ds: xr.Dataset, path: str | Path) -> None:
 def _write_rows(ds: xr.Dataset, path: Path, is_csv: bool) -> None:
     """A row for each replication at each point of the axes, without those that nobody wanted."""
     # Results seldom repeat, so a dictionary of them would only cost time.
-    repeating = [
-        str(name) for name, values in ds.variables.items() if name == "status" or "replication" not in values.dims
-    ]
-    start = (
-        pyarrow.csv.CSVWriter if is_csv else functools.partial(pyarrow.parquet.ParquetWriter, use_dictionary=repeating)
-    )
+    repeating = [str(name) for name in ds.variables if name == "status" or "replication" not in ds[name].dims]
+    parquet_writer = functools.partial(pyarrow.parquet.ParquetWriter, use_dictionary=repeating)
+    start = pyarrow.csv.CSVWriter if is_csv else parquet_writer
     with contextlib.ExitStack() as stack:
         writer = None
         for block in _blocks(ds):
@@ -61,12 +78,12 @@ def _write_rows(ds: xr.Dataset, path: Path, is_csv: bool) -> None:
 
 
 def _order(ds: xr.Dataset) -> list[Any]:
-    leading = ds.status.dims if "status" in ds else ()
-    return [*leading, *(dim for dim in ds.dims if dim not in leading)]
+    return list(dict.fromkeys([*status_of(ds).dims, *ds.dims]))
 
 
 def _blocks(ds: xr.Dataset) -> Iterator[xr.Dataset]:
-    dims, room, steps = _order(ds), max(_VALUES_AT_ONCE // len(ds.variables), 1), list[int]()
+    dims, steps = _order(ds), list[int]()
+    room = max(_VALUES_AT_ONCE // len(ds.variables), 1)
     for dim in reversed(dims):
         steps.insert(0, min(ds.sizes[dim], room))
         room = max(room // ds.sizes[dim], 1)
@@ -80,12 +97,9 @@ def _table(block: xr.Dataset, is_csv: bool) -> Any:
     def spread(variable: Any) -> Any:
         return variable.set_dims(sizes).values.ravel()
 
-    kept = (
-        spread(block.status.variable) != Status.NOT_WANTED.value
-        if "status" in block
-        else np.full(math.prod(sizes.values()), True)
-    )
-    escape, columns = spreadsheet_text if is_csv else str, {}
+    kept = spread(status_of(block).variable) != Status.NOT_WANTED.value
+    escape = spreadsheet_text if is_csv else str
+    columns = {}
     for name in dict.fromkeys([*sizes, *block.coords, *block.data_vars]):
         variable = block[name].variable
         if variable.dtype.kind in "OUT":

@@ -8,15 +8,13 @@ features' products, and those add up.
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
 
 from mcengine._utils.validation import Floats
-
-Formula: TypeAlias = Callable[..., Any]
 
 SUFFIXES = ("", "_mcse", "_n")
 """A measure comes with its Monte Carlo error, and the number of replications that it rests on."""
@@ -33,25 +31,23 @@ class Family:
     """
 
     features: Callable[..., list[Floats]]
-    measures: Mapping[str, Formula]
+    measures: Mapping[str, Callable[..., Any]]
     spreads: int = 0
     are_shares: bool = False
-
-    def names(self) -> list[str]:
-        return [name + suffix for name in self.measures for suffix in SUFFIXES]
 
 
 def reduce(inputs: Mapping[str, xr.DataArray], families: Sequence[Family]) -> xr.Dataset:
     """Lazy if any input is. Inputs broadcast against one another, and all but one may lack `replication`."""
     arrays = [a if "replication" in a.dims else a.expand_dims("replication") for a in inputs.values()]
-    names, is_lazy = [name for family in families for name in family.names()], any(a.chunks for a in arrays)
+    measures = [name for family in families for name in family.measures]
+    names = [name + suffix for name in measures for suffix in SUFFIXES]
 
     def by_chunks(*chunked: Any) -> Any:
         depth = max(array.ndim for array in chunked)
         parts = [da.asarray(a, chunks="2MiB")[(None,) * (depth - a.ndim)] for a in chunked]
         axes, meta = tuple(range(depth)), np.empty((0,) * depth)
         sums = da.blockwise(
-            lambda *blocks: _summarise(families, dict(zip(inputs, blocks, strict=True))),
+            lambda *blocks: _chunk_sums(families, dict(zip(inputs, blocks, strict=True))),
             axes,
             *(item for part in parts for item in (part, axes)),
             meta=meta,
@@ -66,12 +62,10 @@ def reduce(inputs: Mapping[str, xr.DataArray], families: Sequence[Family]) -> xr
             meta=meta,
         )
         found = found.rechunk(dict.fromkeys(axes[:-1], "auto"), block_size_limit=2**25)  # fewer, cheaper tasks
-        return found if is_lazy else found.compute(scheduler="threads")
+        return found if any(a.chunks for a in arrays) else found.compute(scheduler="threads")
 
     bare = [a.variable for a in xr.align(*arrays, join="exact", exclude=["replication"])]
-    coordinates = xr.merge(
-        [a.isel(replication=0, drop=True).coords for a in arrays], compat="override", join="inner"
-    ).coords
+    cells = xr.merge([a.isel(replication=0, drop=True).coords for a in arrays], compat="override", join="inner")
     found = xr.apply_ufunc(
         by_chunks,
         *bare,
@@ -81,10 +75,8 @@ def reduce(inputs: Mapping[str, xr.DataArray], families: Sequence[Family]) -> xr
         dask="allowed",
         keep_attrs=False,
     )
-    counts = {f"{name}_n" for family in families for name in family.measures}
-    return xr.Dataset(
-        {k: found[..., i].astype(np.int64 if k in counts else float) for i, k in enumerate(names)}, coordinates
-    )
+    dtypes = {f"{name}_n": np.int64 for name in measures}
+    return xr.Dataset({k: found[..., i].astype(dtypes.get(k, float)) for i, k in enumerate(names)}, cells.coords)
 
 
 def reported(found: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
@@ -93,7 +85,7 @@ def reported(found: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
     return found[[name + suffix for name in names for suffix in SUFFIXES]].assign(n_used=least)
 
 
-def _summarise(families: Sequence[Family], chunks: dict[str, Floats]) -> list[tuple[Floats, Floats]]:
+def _chunk_sums(families: Sequence[Family], chunks: dict[str, Floats]) -> list[tuple[Floats, Floats]]:
     """For each family, what was subtracted from each feature to keep digits, and the sums of products."""
     summaries = []
     cells = np.broadcast_shapes(*(chunk.shape[:-1] for chunk in chunks.values()))  # features may span fewer axes
@@ -106,9 +98,8 @@ def _summarise(families: Sequence[Family], chunks: dict[str, Floats]) -> list[tu
             for feature in features[1:]:
                 is_used &= feature.dtype == bool or np.isfinite(feature)
             first = is_used.argmax(axis=-1)[..., None]
-            shifts = np.nan_to_num(
-                np.concatenate([np.take_along_axis(f, first, -1) * 1.0 for f in features], axis=-1), posinf=0, neginf=0
-            )
+            firsts = np.concatenate([np.take_along_axis(f, first, -1) for f in features], axis=-1, dtype=float)
+            shifts = np.nan_to_num(firsts, posinf=0, neginf=0)
             rows[..., 0, :] = 1
             for i, feature in enumerate(features):
                 np.subtract(feature, shifts[..., i, None], out=rows[..., 1 + i, :])
@@ -137,13 +128,16 @@ def _finish(families: Sequence[Family], blocks: list[list[tuple[Floats, Floats]]
 
 def _merged(shifts: Floats, sums: Floats) -> tuple[Floats, Floats]:
     """Move every chunk's sums to the overall means, and add them."""
-    size, width, counts = shifts.shape[-1], sums.shape[-1], sums[..., :1, 0]
+    size, width = shifts.shape[-1], sums.shape[-1]
+    counts = sums[..., :1, 0]
     origin = np.take_along_axis(shifts, np.broadcast_to(counts.argmax(axis=0), shifts.shape[1:])[None], 0)[0]
     means = origin + ((shifts - origin) * counts + sums[..., 0, 1 : 1 + size]).sum(axis=0) / counts.sum(axis=0)
-    gaps, move = shifts - means, np.broadcast_to(np.eye(width), sums.shape).copy()
+    gaps = shifts - means
+    move = np.broadcast_to(np.eye(width), sums.shape).copy()
     move[..., 1 : 1 + size, 0] = gaps
     for i in range(width - 1 - size):
-        move[..., 1 + size + i, 0], move[..., 1 + size + i, 1 + i] = gaps[..., i] ** 2, 2 * gaps[..., i]
+        move[..., 1 + size + i, 0] = gaps[..., i] ** 2  # (x + gap)² = gap² + 2 gap x + x²
+        move[..., 1 + size + i, 1 + i] = 2 * gaps[..., i]
     total = (move @ sums @ move.swapaxes(-1, -2)).sum(axis=0)
     total[..., 0, 0] = counts.sum(axis=0)[..., 0]
     return means, total
@@ -160,6 +154,6 @@ def _measures(family: Family, means: Floats, sums: Floats) -> list[Floats]:
         # A tiny imaginary step gives a derivative without any subtraction.
         gradient = np.stack([np.imag(formula(*(point + 1j * nudge), n)) / _STEP for nudge in nudges], axis=-1)
         variance = np.maximum(np.einsum("...i,...ij,...j->...", gradient, covariance, gradient), 0)
-        error = np.where(n > 1, np.sqrt(variance / (n - (not family.are_shares))), np.nan)
+        error = np.where(n > 1, np.sqrt(variance / (n if family.are_shares else n - 1)), np.nan)
         found += [formula(*point, n), error, n]
     return found

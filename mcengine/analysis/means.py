@@ -1,8 +1,7 @@
-"""Means over the replications with their Monte Carlo errors, and the paper's summary rows."""
+"""Means over the replications with their Monte Carlo errors, and descriptive statistics."""
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -32,27 +31,47 @@ def means(ds: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
 
 
 def summarise(ds: xr.Dataset | xr.DataArray) -> xr.Dataset:
-    """Each variable's mean, sd, median, quartiles, IQR and whiskers, along a new dimension `summary`.
+    """Describe each variable by its mean, sd, median, quartiles, IQR and whiskers over the replications.
 
-    The whiskers are the most extreme values within 1.5 IQR of the quartiles. It is lazy, but takes each
-    cell's replications into memory at once.
+    The whiskers are the most extreme values within 1.5 IQR of the quartiles. Replications that are not done, or not
+    finite, are left out.
+
+    Parameters
+    ----------
+    ds : xarray.Dataset or xarray.DataArray
+        Results with a dimension `replication`.
+
+    Returns
+    -------
+    xarray.Dataset
+        Each variable along a new dimension `summary`, and ``<variable>_used``, the number of values behind it. It is
+        as lazy as `ds`, but takes each cell's replications into memory at once.
+
+    Examples
+    --------
+    >>> import xarray as xr
+    >>> ds = xr.Dataset({"estimate": ("replication", [1.0, 2.0, 3.0, 4.0, 40.0])})
+    >>> mc.summarise(ds).estimate.sel(summary=["mean", "median", "upper_whisker"]).values.tolist()
+    [10.0, 3.0, 4.0]
     """
     ds = ds if isinstance(ds, xr.Dataset) else ds.to_dataset(name=ds.name or "value")
     result = counts(ds)
     for name in variables_of(ds):
         if "replication" in (values := finished(ds, name)).dims:
             if values.chunks:
-                values = values.copy(
-                    data=values.data.rechunk(
-                        [-1 if d == "replication" else "auto" for d in values.dims], block_size_limit=2**24
-                    )
-                )
-            core: Any = {"input_core_dims": [["replication"]], "output_core_dims": [["summary"]]}
-            sizes = {"output_sizes": {"summary": len(SUMMARIES) + 1}}
+                chunks = [-1 if dim == "replication" else "auto" for dim in values.dims]
+                values = values.copy(data=values.data.rechunk(chunks, block_size_limit=2**24))
             rows = xr.apply_ufunc(
-                _summaries, values, **core, dask="parallelized", output_dtypes=[float], dask_gufunc_kwargs=sizes
+                _summaries,
+                values,
+                input_core_dims=[["replication"]],
+                output_core_dims=[["summary"]],
+                dask="parallelized",
+                output_dtypes=[float],
+                dask_gufunc_kwargs={"output_sizes": {"summary": len(SUMMARIES) + 1}},
             )
-            result[name], result[f"{name}_used"] = rows[..., :-1], rows[..., -1].astype(np.int64, keep_attrs=False)
+            result[name] = rows[..., :-1]
+            result[f"{name}_used"] = rows[..., -1].astype(np.int64, keep_attrs=False)
     return result.assign_coords(summary=SUMMARIES)
 
 

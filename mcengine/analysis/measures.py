@@ -31,7 +31,5 @@ def possible(variables: list[str], has_truth: bool) -> list[str]:
     """The measures that variables of the usual names allow."""
     has = {"estimate": "estimate" in variables, "se": {"estimate", "se"} <= set(variables)}
     has["interval"] = has["se"] or {"ci_lower", "ci_upper"} <= set(variables)
-    names = [
-        name for name, measure in MEASURES.items() if has[measure.needs] and (has_truth or not measure.needs_truth)
-    ]
+    names = [name for name, one in MEASURES.items() if has[one.needs] and (has_truth or not one.needs_truth)]
     return [name for name in names if name != "becoverage" or has["estimate"]]

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from dask.graph_manipulation import bind
 
+from mcengine._utils.audience import option
 from mcengine._utils.proportions import normal_quantile
 from mcengine._utils.validation import Floats
 from mcengine.analysis.influence import Family, reduce, reported
@@ -23,51 +24,82 @@ def performance(
     measures: Sequence[str] | None = None,
     null: float = 0.0,
     level: Level = None,
-    **names: str,
+    estimate: str | None = None,
+    se: str | None = None,
+    ci_lower: str | None = None,
+    ci_upper: str | None = None,
 ) -> xr.Dataset:
-    """Bias, RMSE, coverage and other measures of an estimator, as lazy as `ds`.
+    """Measure an estimator's bias, RMSE, coverage and more, with their Monte Carlo errors.
 
-    Each has its Monte Carlo error `<measure>_mcse`, and `<measure>_n`, the replications that it rests on.
+    Replications that are not done, or not finite, are left out.
 
     Parameters
     ----------
-    ds
+    ds : xarray.Dataset
         Any Dataset with a dimension `replication`, and some of `estimate`, `se`, `ci_lower` and `ci_upper`.
-    truth
-        A number, a name in `ds` or a DataArray. The default is `ds.truth`. A DataArray's coordinates must hold
+    truth : float, str or xarray.DataArray, optional
+        The true value, or its name in `ds`. The default is ``ds.truth``. A DataArray's coordinates must hold
         those of `ds`, up to rounding.
-    measures
-        Those to compute. The default is all that the variables allow.
-    null
-        The value that `power` counts the rejections of.
-    level
-        The confidence level: a number, or the name of a parameter. It sets the ideal coverage, and the normal
+    measures : sequence of str, optional
+        Some of "bias", "relbias", "empse", "mse", "rmse", "modelse", "relerror", "coverage", "becoverage", "power"
+        and "width". The default is all that the variables allow.
+    null : float, default 0
+        The value that "power" counts the rejections of.
+    level : float, str or xarray.DataArray, optional
+        The confidence level, or the name of the parameter that holds it. It sets the ideal coverage, and the normal
         intervals that are made from `se` if there are no limits. The default is the coordinate whose attribute
         `role` is "confidence_level", or else 0.95.
-    names
-        Other names for the four variables, as in `estimate="b"`.
+    estimate, se, ci_lower, ci_upper : str, optional
+        Other names for these four variables, as in ``estimate="b"``.
+
+    Returns
+    -------
+    xarray.Dataset
+        As lazy as `ds`. Each measure has its Monte Carlo error ``<measure>_mcse``, and ``<measure>_n``, the
+        replications that it rests on. `n_used` is the least of those, and `n_done`, `n_failed` and `n_pending`
+        count each cell's replications.
+
+    Notes
+    -----
+    The measures are those of [1]_ and [2]_. Their errors come from influence functions, so they do not assume that
+    the estimates are normal.
+
+    References
+    ----------
+    .. [1] Morris TP, White IR, Crowther MJ (2019). Using simulation studies to evaluate statistical methods.
+       Statistics in Medicine 38, 2074-2102.
+    .. [2] White IR (2010). simsum: Analyses of simulation studies including Monte Carlo error.
+       The Stata Journal 10(3), 369-385.
+
+    Examples
+    --------
+    >>> import xarray as xr
+    >>> ds = xr.Dataset({"estimate": ("replication", [0.8, 1.0, 1.2, 1.8]), "se": ("replication", [0.2] * 4)})
+    >>> found = mc.performance(ds, truth=1)
+    >>> print(f"{found.bias:.2f} ± {found.bias_mcse:.2f}, coverage {found.coverage:.2f}")
+    0.20 ± 0.22, coverage 0.75
     """
-    result, inputs = counts(ds), estimator_inputs(ds, truth, level, names)
+    replications = counts(ds)
+    inputs = estimator_inputs(ds, truth, level, estimate=estimate, se=se, ci_lower=ci_lower, ci_upper=ci_upper)
     allowed = possible(list(inputs), "truth" in inputs)
     for name in measures or allowed or ["empse"]:
         if name not in MEASURES:
             raise InputError(f"There is no measure '{name}'. {suggest(name, MEASURES)}")
+        if MEASURES[name].needs_truth and "truth" not in inputs:
+            raise InputError(f"The measure '{name}' needs the truth: give {option('truth')}.")
         if name not in allowed:
-            need = (
-                "the truth: give truth=, or --truth"
-                if MEASURES[name].needs_truth and "truth" not in inputs
-                else _NEEDS[MEASURES[name].needs]
-            )
-            raise InputError(f"The measure '{name}' needs {need}.")
+            raise InputError(f"The measure '{name}' needs {_NEEDS[MEASURES[name].needs]}.")
     wanted = list(measures or allowed)
     needs = {MEASURES[name].needs for name in wanted}
     inputs = {"truth": xr.DataArray(0.0)} | _needed(inputs, needs)
-    families = [_ESTIMATES] * ("estimate" in inputs) + [_ERRORS] * ("se" in needs)
-    families += [_intervals(null)] * bool({"coverage", "power", "width"} & set(wanted))
-    is_split = any(
-        len(a.chunksizes.get("replication", ())) > 1 or (a.size > 2**17 and not a.chunks) for a in inputs.values()
-    )
-    found = reduce(inputs, families + [_RECENTRED] * ("becoverage" in wanted and not is_split))
+    is_split = any(_has_several_chunks(values) for values in inputs.values())
+    families = [
+        ("estimate" in inputs, _ESTIMATES),
+        ("se" in needs, _ERRORS),
+        (bool({"coverage", "power", "width"} & set(wanted)), _intervals(null)),
+        ("becoverage" in wanted and not is_split, _RECENTRED),
+    ]
+    found = reduce(inputs, [family for is_needed, family in families if is_needed])
     if "becoverage" in wanted and is_split:
         found.update(_second_pass(inputs, found))
     scale = inputs["truth"].mean("replication") if "replication" in inputs["truth"].dims else inputs["truth"]
@@ -76,38 +108,30 @@ def performance(
         found["relbias_mcse"] = found.bias_mcse / abs(scale.where(scale != 0))
         found["relbias_n"] = found.bias_n
     for name in wanted:
-        measure = MEASURES[name]
-        ideal = confidence_level(ds, level) if "coverage" in name else measure.ideal
-        found[name].attrs = {"symbol": measure.label} | (
-            {"ideal": np.asarray(ideal).item()} if ideal is not None and np.size(ideal) == 1 else {}
-        )
-    return reported(found, wanted).assign(result)
+        found[name].attrs = {"symbol": MEASURES[name].label}
+        ideal = confidence_level(ds, level) if "coverage" in name else MEASURES[name].ideal
+        if ideal is not None and np.size(ideal) == 1:
+            found[name].attrs["ideal"] = np.asarray(ideal).item()
+    return reported(found, wanted).assign(replications)
 
 
-def estimator_inputs(ds: xr.Dataset, truth: Truth, level: Level, names: dict[str, str]) -> dict[str, xr.DataArray]:
+def estimator_inputs(ds: xr.Dataset, truth: Truth, level: Level = None, **names: str | None) -> dict[str, xr.DataArray]:
     """The variables under their usual names, with `status`, `z` and, if it is known, `truth`."""
-    usual = ("estimate", "se", "ci_lower", "ci_upper")
-    for role, name in names.items():
-        if role not in usual:
-            raise InputError(f"'{role}' is not an option. {suggest(role, usual)}")
+    sources = {role: name for role, name in names.items() if name is not None}
+    for name in sources.values():
         if name not in ds:
             raise InputError(f"There is no variable '{name}'. {suggest(name, ds.data_vars)}")
     # Errors and limits of the usual names belong to `estimate`, and not to a variable that stands in for it.
-    sources = names | {
-        role: role
-        for role in usual
-        if role not in names and not ("estimate" in ds and names.get("estimate", "estimate") != "estimate")
-    }
+    if "estimate" not in ds or sources.get("estimate", "estimate") == "estimate":
+        sources |= {role: role for role in ("estimate", "se", "ci_lower", "ci_upper") if role not in sources}
     inputs = {role: ds[name] for role, name in sources.items() if name in ds and "replication" in ds[name].dims}
     if not {"ci_lower", "ci_upper"} <= inputs.keys():
         inputs = {role: values for role, values in inputs.items() if not role.startswith("ci_")}
     if (known := true_value(ds, truth)) is not None:
         inputs["truth"] = known
-    inputs, levels = _paired(inputs), confidence_level(ds, level)
-    return inputs | {
-        "status": status_of(ds),
-        "z": levels.copy(data=np.vectorize(normal_quantile)(levels.fillna(0.95).values.astype(object))),
-    }
+    levels = confidence_level(ds, level)
+    z = levels.copy(data=np.vectorize(normal_quantile)(levels.fillna(0.95).values.astype(object)))
+    return _paired(inputs) | {"status": status_of(ds), "z": z}
 
 
 def _paired(inputs: dict[str, xr.DataArray]) -> dict[str, xr.DataArray]:
@@ -156,6 +180,11 @@ def _needed(inputs: dict[str, xr.DataArray], needs: set[str]) -> dict[str, xr.Da
     return {role: values for role, values in inputs.items() if role not in spare}
 
 
+def _has_several_chunks(values: xr.DataArray) -> bool:
+    """Along the replications. `reduce` splits a large array that is in memory, too."""
+    return len(values.chunksizes.get("replication", ())) > 1 if values.chunks else values.size > 2**17
+
+
 def _sd(variance: Floats, n: Floats) -> Floats:
     return np.sqrt(variance * n / (n - 1))
 
@@ -163,7 +192,8 @@ def _sd(variance: Floats, n: Floats) -> Floats:
 def _intervals(null: float) -> Family:
     def features(**chunks: Floats) -> list[Any]:
         (lower, upper), truth = limits(**chunks), chunks["truth"]
-        return [upper - lower + 0 * truth, (lower <= truth) & (truth <= upper), (lower > null) | (upper < null)]
+        width = np.where(np.isfinite(truth), upper - lower, np.nan)
+        return [width, (lower <= truth) & (truth <= upper), (lower > null) | (upper < null)]
 
     formulas = {"width": lambda w, c, p, n: w, "coverage": lambda w, c, p, n: c, "power": lambda w, c, p, n: p}
     return Family(features, formulas, are_shares=True)

@@ -18,7 +18,7 @@ def check(rule: dict[str, Any], variables: list[str], constants: list[str]) -> N
         raise InputError(f"In precision, truth = '{truth}' is not known. {suggest(truth, constants)}")
     choices = variables + possible(variables, truth is not None or "truth" in (*variables, *constants))
     if (name := rule["of"]) not in choices:
-        hint = " A measure needs 'estimate', and most a truth: add truth = … to precision." * (name in MEASURES)
+        hint = " A measure needs 'estimate', and most a truth: add truth = … to precision." if name in MEASURES else ""
         raise InputError(f"precision is of '{name}', which the study does not give.{hint} {suggest(name, choices)}")
 
 
@@ -33,13 +33,13 @@ def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:
     """
     import xarray as xr
 
-    from mcengine.analysis.figures import figures
     from mcengine.analysis.means import computed, count_name
+    from mcengine.analysis.quantities import summary_of
     from mcengine.analysis.selection import finished
     from mcengine.analysis.skewness import replications_needed
 
     name = rule["of"]
-    found = figures(ds, [name], rule.get("truth"))
+    found = summary_of(ds, [name], rule.get("truth"))
     count, mean = found[count_name(found, name)], found[name]
     variance = found[f"{name}_mcse"].fillna(0) ** 2 * count
     # Values of 0 and 1 show in their variance, and need no more passes.

@@ -3,23 +3,24 @@
 import base64
 import html
 import io
-import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 import xarray as xr
-from matplotlib.figure import Figure
 
 from mcengine.analysis import plots, tables
-from mcengine.analysis.figures import figures
 from mcengine.analysis.formats import FORMATS, html_table
 from mcengine.analysis.means import shortfall, totals
 from mcengine.analysis.measures import possible
+from mcengine.analysis.plots.line_plots import band_label, band_variables
+from mcengine.analysis.quantities import summary_of
 from mcengine.analysis.selection import axes_of, label, stored_variables
 from mcengine.analysis.targets import Truth
 from mcengine.errors import InputError
+
+Rows = Iterable[tuple[str, Any]]
 
 _MOST_ROWS = 400
 _MOST_PROBLEMS = 100
@@ -42,22 +43,24 @@ img {{ display: block; max-width: 100%; margin: 1rem 0 }} progress {{ width: 20r
 """
 
 
-def report(ds: xr.Dataset, title: str, problems: Sequence[Any] = (), truth: Truth = None, notice: str = "") -> str:
-    record = json.loads(ds.attrs["experiment"])
+def report(
+    ds: xr.Dataset, title: str, truth: Truth, notice: str, design: Rows, problems: Sequence[Any], provenance: Rows
+) -> str:
+    """`design` and `provenance` are rows of a name and a plain value. `notice` adds to the line on progress."""
     variables = stored_variables(ds)
-    measures = [
-        name for name in possible(variables, truth is not None or "truth" in ds) if name in _MEASURES and name not in ds
-    ]
-    names, thinned = measures + variables, _thinning(ds)
-    summary = figures(ds.thin(thinned) if thinned else ds, names, truth)
+    allowed = possible(variables, truth is not None or "truth" in ds)
+    measures = [name for name in allowed if name in _MEASURES and name not in ds]
+    names = measures + variables
+    thinned = _thinning(ds)
+    summary = summary_of(ds.thin(thinned) if thinned else ds, names, truth)
     whole = ds if thinned else summary  # so that the store is read once, where that will do
-    sections = {
-        "Progress": _progress(figures(whole, []), notice),
-        "Design": _design(ds, record),
+    sections: dict[str, Iterable[str]] = {
+        "Progress": _progress(summary_of(whole, []), notice),
+        "Design": [_two_columns(design)],
         "Failures and warnings": _problems(problems),
         "Pictures": _pictures(ds, whole, measures, truth),
         "Tables": _tables(summary, names, thinned),
-        "Provenance": _provenance(ds, record),
+        "Provenance": [_two_columns([("report written", f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"), *provenance])],
     }
     body = "\n".join(
         f"<h2>{name}</h2>\n" + ("\n".join(parts) or _paragraph("None.")) for name, parts in sections.items()
@@ -69,8 +72,17 @@ def _paragraph(text: str) -> str:
     return f"<p>{html.escape(text)}</p>"
 
 
-def _settings(values: dict[str, Any]) -> str:
-    return ", ".join(f"{name} = {label(value)}" for name, value in values.items() if value is not None)
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} = {label(one)}" for name, one in value.items() if one is not None)
+    if isinstance(value, list | tuple):
+        shown = value if len(value) <= 12 else [*value[:3], f"… ({len(value):,} values)", value[-1]]
+        return ", ".join(map(label, shown))
+    return label(value)
+
+
+def _two_columns(rows: Rows) -> str:
+    return html_table([], [[name, _text(value)] for name, value in rows])
 
 
 def _progress(counts: xr.Dataset, notice: str) -> Iterator[str]:
@@ -82,43 +94,9 @@ def _progress(counts: xr.Dataset, notice: str) -> Iterator[str]:
     )
 
 
-def _design(ds: xr.Dataset, record: dict[str, Any]) -> Iterator[str]:
-    rows = [
-        ["study", record["study"]["name"]],
-        ["replications", f"{ds.sizes['replication']:,}"],
-        ["seed", str(record["seed"])],
-    ]
-    for name, entry in record["grid"].items():
-        if isinstance(entry, dict) and "value" not in entry:
-            rows += [[f"{name}: {key}", _settings(case)] for key, case in list(entry.items())[:50]]
-        else:
-            values = [label(value) for value in (entry if isinstance(entry, list) else [entry])]
-            rows.append(
-                [
-                    name,
-                    ", ".join(
-                        values if len(values) <= 12 else [*values[:3], f"… ({len(values):,} values)", values[-1]]
-                    ),
-                ]
-            )
-    requests = record["requests"]
-    rules = {("where", one["where"]) for one in requests if one["where"]}
-    rules |= {("precision", _settings(one["precision"])) for one in requests if one["precision"]}
-    yield html_table(
-        [],
-        rows + sorted(map(list, rules)) + [["same_data", ", ".join(record["same_data"])]] * bool(record["same_data"]),
-    )
-
-
 def _problems(problems: Sequence[Any]) -> Iterator[str]:
     rows = [
-        [
-            _settings(one.cell),
-            one.kind,
-            f"{one.count:,}",
-            str(one.first_replication),
-            one.traceback + one.message,
-        ]
+        [_text(one.cell), one.kind, f"{one.count:,}", str(one.first_replication), one.traceback + one.message]
         for one in problems[:_MOST_PROBLEMS]
     ]
     if rows:
@@ -126,24 +104,25 @@ def _problems(problems: Sequence[Any]) -> Iterator[str]:
 
 
 def _pictures(ds: xr.Dataset, whole: xr.Dataset, measures: list[str], truth: Truth) -> Iterator[str]:
-    variables = stored_variables(ds)
-    attempts: list[tuple[Callable[..., Figure], xr.Dataset]]
-    attempts = [(plots.curves, whole), (plots.nested_loop, whole), (plots.convergence, ds)]
-    has_band = any(ds[name].attrs.get("role") in ("curve", "band_lower") for name in variables)
-    names = [name for name in measures if name in ("bias", "rmse", "coverage")]
-    for of in [None] if has_band else names or [name for name in variables if "replication" in ds[name].dims][:4]:
-        for draw, data in attempts:
-            try:
-                picture = io.BytesIO()
-                draw(data, of, truth=truth).savefig(picture, format="svg")
-            except InputError as error:
-                reason = str(error)
-                continue
+    if band_variables(ds):
+        yield _picture(ds, whole, None, truth)
+    else:
+        names = [name for name in measures if name in ("bias", "rmse", "coverage")]
+        for of in names or [name for name in stored_variables(ds) if "replication" in ds[name].dims][:4]:
+            yield _picture(ds, whole, of, truth)
+
+
+def _picture(ds: xr.Dataset, whole: xr.Dataset, of: str | None, truth: Truth) -> str:
+    """The first kind of plot that the axes allow."""
+    name, picture = of or band_label(ds), io.BytesIO()
+    for draw, data in ((plots.curves, whole), (plots.nested_loop, whole), (plots.convergence, ds)):
+        try:
+            draw(data, of, truth=truth).savefig(picture, format="svg")
             source = f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
-            yield f"<img alt='{html.escape(of or 'RP')}' src='{source}'>"
-            break
-        else:
-            yield _paragraph(f"{of or 'RP'} is not drawn. {reason}")
+            return f"<img alt='{html.escape(name)}' src='{source}'>"
+        except InputError as error:
+            reason = str(error)
+    return _paragraph(f"{name} is not drawn. {reason}")
 
 
 def _thinning(ds: xr.Dataset) -> dict[str, int]:
@@ -152,26 +131,11 @@ def _thinning(ds: xr.Dataset) -> dict[str, int]:
     while math.prod(sizes.values()) > _MOST_ROWS:
         longest = max(sizes, key=lambda axis: sizes[axis])
         sizes[longest] = (sizes[longest] + 1) // 2
-    return {axis: -(-ds.sizes[axis] // size) for axis, size in sizes.items() if size < ds.sizes[axis]}
+    return {axis: math.ceil(ds.sizes[axis] / size) for axis, size in sizes.items() if size < ds.sizes[axis]}
 
 
 def _tables(summary: xr.Dataset, names: list[str], thinned: dict[str, int]) -> Iterator[str]:
     if names:
-        partial = f" Only some values of {', '.join(thinned)} are shown; `mcengine show` has the rest." * bool(thinned)
-        yield _paragraph(f"Mean ± Monte Carlo standard error. {shortfall(summary)}{partial}")
+        partial = f" Only some values of {', '.join(thinned)} are shown; `mcengine show` has the rest."
+        yield _paragraph(f"Mean ± Monte Carlo standard error. {shortfall(summary)}{partial if thinned else ''}")
         yield from (FORMATS["html"](table) for table in tables.tables(summary, names))
-
-
-def _provenance(ds: xr.Dataset, record: dict[str, Any]) -> Iterator[str]:
-    rows = [
-        ["report written", f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"],
-        ["store format", str(ds.attrs["mcengine_format"])],
-    ]
-    rows += [["study version", record["study"]["version"]]] * bool(record["study"]["version"])
-    rows += [["libraries", ", ".join(f"{k} {v}" for k, v in each.items())] for each in json.loads(ds.attrs["versions"])]
-    for one in record["accepted_changes"]:
-        share = f"; {one['replayed']:,} of {one['stored']:,} replications replayed" if "replayed" in one else ""
-        rows.append(["change accepted", f"{one['date']}: {', '.join(one['changed'])}{share}"])
-    files = json.loads(ds.attrs.get("inputs", "{}")).get("files", {})
-    rows += [[f"file {name}", entry["digest"]] for name, entry in list(files.items())[:_MOST_ROWS]]
-    yield html_table([], rows + [[f"code of {name}", text] for name, text in record["study"]["code"].items()])

@@ -1,4 +1,4 @@
-"""The least size at which a noisy, monotone figure reaches a target."""
+"""The least size at which a noisy, monotone quantity reaches a target."""
 
 import math
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class Answer(NamedTuple):
 
 @dataclass
 class Search:
-    """`evaluate(size, replications)` gives the figure and its Monte Carlo error.
+    """`evaluate(size, replications)` gives the quantity and its Monte Carlo error.
 
     Two sizes bracket the target. They close in until the line between them is straight for all that the noise can
     tell. Then the replications grow to what the tolerance needs, at most fourfold, and they close in again.
@@ -50,11 +50,9 @@ class Search:
                 excess, se = (below, below_se) if below >= 0 else (above, above_se)
                 if abs(excess) < 3 * se and self._refine(_MOST_GROWTH):
                     continue
-                return (
-                    self._answer(low, low, low, "met at the smallest size")
-                    if below >= 0
-                    else self._answer(math.nan, math.nan, math.nan, "out of reach")
-                )
+                if below >= 0:
+                    return self._answer(low, low, low, "met at the smallest size")
+                return self._answer(math.nan, math.nan, math.nan, "out of reach")
             width = math.log(high / low)
             share = -below / (above - below) if math.isfinite(below) else 0.5
             centre = math.log(low) + share * width
@@ -65,11 +63,11 @@ class Search:
                 is_precise = Z_95 * noise <= self.tolerance or lower == upper
                 growth = min(_SPARE * (Z_95 * noise / self.tolerance) ** 2, _MOST_GROWTH)
                 if is_precise or not self._refine(growth):
-                    return self._answer(
-                        size, lower, upper, "found" if is_precise else "found, but needs more replications"
-                    )
+                    outcome = "found" if is_precise else "found, but needs more replications"
+                    return self._answer(size, lower, upper, outcome)
                 noise /= math.sqrt(growth)
-            last, reach = (low, high, self._replications), min(max(5 * noise, width / 8), math.log(_STRIDE))
+            last = (low, high, self._replications)
+            reach = min(max(5 * noise, width / 8), math.log(_STRIDE))
 
     def _bracket(self, centre: float, reach: float) -> tuple[int, int]:
         """Two sizes round `centre`, moved outwards until the target lies between them or a limit is met."""
@@ -77,31 +75,33 @@ class Search:
         high = max(min(math.ceil(math.exp(centre + reach) - 1e-9), self.largest), low + 1)
         step = min(math.exp(2 * reach), _STRIDE)
         while self._excess(low)[0] >= 0 and low > self.smallest:
-            low, high, step = max(min(int(low / step), low - 1), self.smallest), low, min(step**2, _STRIDE)
+            low, high = max(min(int(low / step), low - 1), self.smallest), low
+            step = min(step**2, _STRIDE)
         while self._excess(low)[0] < 0 and self._excess(high)[0] < 0 and high < self.largest:
-            low, high, step = high, min(max(int(high * step), high + 1), self.largest), min(step**2, _STRIDE)
+            low, high = high, min(max(int(high * step), high + 1), self.largest)
+            step = min(step**2, _STRIDE)
         return low, high
 
     def _direction(self, start: int) -> bool:
-        """Widen a pair of sizes until their figures clearly differ."""
+        """Widen a pair of sizes until their values clearly differ."""
         low = high = start
         while True:
             low, high = max(int(low / _STRIDE), self.smallest), min(int(high * _STRIDE), self.largest)
-            (first, first_se), (second, second_se) = self._figure(low), self._figure(high)
+            (first, first_se), (second, second_se) = self._value(low), self._value(high)
             if abs(second - first) > 4 * math.hypot(first_se, second_se):
                 return second > first
             if (low, high) == (self.smallest, self.largest):
-                return not second > self.target  # a flat figure never arrives
+                return not second > self.target  # a flat quantity never arrives
 
-    def _figure(self, size: int) -> tuple[float, float]:
+    def _value(self, size: int) -> tuple[float, float]:
         self._used[size] = self._replications
         return self.evaluate(size, self._replications)
 
     def _excess(self, size: int) -> tuple[float, float]:
         """How far past the target a size is. One without any result falls short."""
-        value, se = self._figure(size)
+        value, se = self._value(size)
         excess = (value - self.target) * (1 if self.rises else -1)
-        return -math.inf if math.isnan(value) else excess, 0.0 if math.isnan(se) else se
+        return (-math.inf if math.isnan(value) else excess), (0.0 if math.isnan(se) else se)
 
     def _refine(self, growth: float) -> bool:
         before = self._replications

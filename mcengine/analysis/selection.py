@@ -5,6 +5,7 @@ from typing import Any
 
 import xarray as xr
 
+from mcengine._utils.audience import phrase
 from mcengine._utils.statuses import Status
 from mcengine._utils.validation import pick
 from mcengine.errors import InputError, suggest
@@ -28,11 +29,17 @@ def variables_of(ds: xr.Dataset, names: Sequence[str] = ()) -> list[str]:
     """The variables that are named or, by default, all of them."""
     known = stored_variables(ds)
     if not known:
-        raise InputError("There are no results yet. `mcengine status` shows what is pending or has failed.")
+        status = phrase("mc.status", "`mcengine status`")
+        raise InputError(f"There are no results yet. {status} shows what is pending or has failed.")
     for name in names:
         if name not in known:
             raise InputError(f"There is no variable '{name}'. {suggest(name, known)}")
     return list(dict.fromkeys(names)) or known
+
+
+def roles(ds: xr.Dataset) -> dict[str, str]:
+    """The variable that has each role."""
+    return {ds[name].attrs["role"]: name for name in stored_variables(ds) if "role" in ds[name].attrs}
 
 
 def select(ds: xr.Dataset, selection: Mapping[str, Sequence[Any]]) -> xr.Dataset:

@@ -1,4 +1,4 @@
-"""How many replications a skewed figure needs before its Monte Carlo error can be trusted."""
+"""How many replications a skewed quantity needs before its Monte Carlo error can be trusted."""
 
 import numpy as np
 import xarray as xr
@@ -16,20 +16,20 @@ _MOMENTS = Family(
 )
 
 
-def replications_needed(ds: xr.Dataset, name: str, figure: xr.DataArray, truth: Truth) -> xr.DataArray:
-    """In each cell, for a variable's mean or a measure that is no share, whose value is `figure`."""
+def replications_needed(ds: xr.Dataset, name: str, value: xr.DataArray, truth: Truth) -> xr.DataArray:
+    """In each cell, for a variable's mean or a measure that is no share, with this `value`."""
     needed = xr.DataArray(0.0)
     for terms in _terms(ds, name, truth):
-        skewness = _skewness(terms, figure if name in ds else _mean(terms))
+        skewness = _skewness(terms, value if name in ds else _mean(terms))
         needed = xr.ufuncs.maximum(needed, _REPLICATIONS_PER_SQUARED_SKEWNESS * skewness**2)
     return needed
 
 
 def _terms(ds: xr.Dataset, name: str, truth: Truth) -> list[xr.DataArray]:
-    """The values, one for each replication, whose means make the figure."""
+    """The values, one for each replication, whose means make the quantity."""
     if name in ds:
         return [finished(ds, name)]
-    inputs = estimator_inputs(ds, truth, None, {})
+    inputs = estimator_inputs(ds, truth)
     ds = xr.Dataset(inputs)
     if name == "width":
         return [finished(ds, "ci_upper") - ds.ci_lower if "ci_lower" in inputs else finished(ds, "se")]

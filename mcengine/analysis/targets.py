@@ -8,11 +8,10 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from mcengine.errors import InputError, suggest
+from mcengine.experiment.attributes import confidence_levels
 
 Truth: TypeAlias = float | str | xr.DataArray | None
 Level: TypeAlias = float | str | xr.DataArray | None
-
-_LEVEL_ROLE = "confidence_level"
 
 
 def true_value(ds: xr.Dataset, truth: Truth) -> xr.DataArray | None:
@@ -24,22 +23,14 @@ def true_value(ds: xr.Dataset, truth: Truth) -> xr.DataArray | None:
 
 def confidence_level(ds: xr.Dataset, level: Level) -> xr.DataArray:
     """As given, or as a coordinate's role declares. A parameter's name alone says nothing."""
-    return _on_grid(ds, "level", next(iter(_declared_levels(ds)), 0.95) if level is None else level)
+    return _on_grid(ds, "level", next(iter(confidence_levels(ds)), 0.95) if level is None else level)
 
 
 def with_level(ds: xr.Dataset, level: Level) -> xr.Dataset:
     """The same results, declaring this confidence level to whatever measures them."""
     declared = confidence_level(ds, level).variable.copy()
-    declared.attrs = {"role": _LEVEL_ROLE}
-    return ds.assign_coords({name: ds[name].drop_attrs() for name in _declared_levels(ds)} | {"_level": declared})
-
-
-def _declared_levels(ds: xr.Dataset) -> list[str]:
-    names = [str(name) for name in ds.coords if ds[name].attrs.get("role") == _LEVEL_ROLE]
-    # Stores from version 0.1 of the study `estimation` give the role of its limits, but not that of their level.
-    if not names and "level" in ds.coords and "ci_lower" in ds and ds.ci_lower.attrs.get("role") == "ci_lower":
-        return ["level"]
-    return names
+    declared.attrs = {"role": "confidence_level"}
+    return ds.assign_coords({name: ds[name].drop_attrs() for name in confidence_levels(ds)} | {"_level": declared})
 
 
 def _on_grid(ds: xr.Dataset, name: str, given: float | str | xr.DataArray) -> xr.DataArray:

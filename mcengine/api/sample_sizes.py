@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from mcengine._utils.validation import MAX_SAMPLE_SIZE, finite_number, whole_number
-from mcengine.analysis.figures import figures
+from mcengine.analysis.quantities import summary_of as figures
 from mcengine.analysis.search import Answer, Search
 from mcengine.api import sweeps
 from mcengine.api.precision_rule import stopping_rule

@@ -7,18 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mcengine.cli.common import (
-    AsJson,
-    Level,
-    Selection,
-    Store,
-    Truth,
-    assignments,
-    beside,
-    names,
-    number_or_name,
-    print_json,
-)
+from mcengine.cli import common
+from mcengine.cli.common import AsJson, Level, Selection, Store, Truth, assignments, beside, names, number_or_name
 from mcengine.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -52,18 +42,21 @@ def show(
 ) -> None:
     """Print means or measures with their Monte Carlo errors."""
     from mcengine.analysis import tables
-    from mcengine.analysis.figures import chosen_figures
     from mcengine.analysis.formats import FORMATS
     from mcengine.analysis.means import shortfall
+    from mcengine.analysis.quantities import summary_to_show
+    from mcengine.store.reader import Reader
+    from mcengine.store.summary import cap_notice
 
     if form not in FORMATS:
         raise InputError(f"There is no format '{form}'. {suggest(form, FORMATS)}")
     ds = _selected(store, selection, level)
-    found, shown = chosen_figures(
+    found, shown = summary_to_show(
         ds, names(variables), names(measures), assignments([compare] if compare else []), summary, number_or_name(truth)
     )
     if as_json:
-        return print_json(tables.records(found, shown))
+        common.print_json(tables.records(found, shown))
+        return
     across = names(columns)
     if summary and not across and "summary" not in names(rows):
         across = ["summary"]
@@ -73,8 +66,7 @@ def show(
     if "coverage" in found and "ideal" in found.coverage.attrs:
         meaning += f"Nominal coverage: {found.coverage.ideal:g}. "
     stream = sys.stdout if form in ("text", "markdown") else sys.stderr
-    print(f"{meaning}{shortfall(found)} {_cap_notice(store)}".strip(), file=stream)
-    return None
+    print(f"{meaning}{shortfall(found)} {cap_notice(Reader.at(store).record)}".strip(), file=stream)
 
 
 def plot(
@@ -96,15 +88,16 @@ def plot(
     """Draw results, with a panel for each value of the axes left over."""
     from mcengine.analysis import plots
 
-    ds, output = _selected(store, selection, level), output or beside(store, ".png")
+    ds = _selected(store, selection, level)
+    output = output or beside(store, ".png")
     if output.suffix.lower() not in _PICTURES:
         raise InputError(f"{output} is not a kind of picture that can be written. {suggest(output.suffix, _PICTURES)}")
     if kind.replace("_", "-") not in _KINDS:
         raise InputError(f"There is no kind of plot '{kind}'. {suggest(kind, _KINDS)}")
     draw = getattr(plots, kind.replace("-", "_"))
     choices = {name: value for name, value in {"of": of, "x": x, "y": y, "hue": hue}.items() if value is not None}
-    for name in choices.keys() - inspect.signature(draw).parameters.keys():
-        raise InputError(f"The plot '{kind}' has no --{'var' if name == 'of' else name}. Leave that out.")
+    if extra := [name for name in choices if name not in inspect.signature(draw).parameters]:
+        raise InputError(f"The plot '{kind}' has no --{'var' if extra[0] == 'of' else extra[0]}. Leave that out.")
     figure = draw(ds, truth=number_or_name(truth), **choices)
     output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(output, dpi=150)
@@ -120,14 +113,23 @@ def report(
 ) -> None:
     """Write one self-contained HTML page about a sweep."""
     from mcengine.analysis import report as pages
-    from mcengine.store import summary
+    from mcengine.store import description, summary
     from mcengine.store.reader import Reader
 
-    ds, output = _selected(store, selection, level), output or beside(store, ".html")
+    ds = _selected(store, selection, level)
+    output = output or beside(store, ".html")
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output} is not the name of a page. End it in .html.")
-    problems = summary.problems(Reader.at(store))
-    page = pages.report(ds, beside(store, "").name, problems, number_or_name(truth), _cap_notice(store))
+    reader = Reader.at(store)
+    page = pages.report(
+        ds,
+        title=beside(store, "").name,
+        truth=number_or_name(truth),
+        notice=summary.cap_notice(reader.record),
+        design=description.design(reader.record),
+        problems=summary.problems(reader),
+        provenance=description.provenance(reader.layout),
+    )
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(page, encoding="utf-8")
     print(f"Wrote {output}")
@@ -146,13 +148,6 @@ def export(
     ds = _selected(store, selection)
     files.export(ds[[*variables_of(ds, names(variables)), "status"]], output)
     print(f"Wrote {output}")
-
-
-def _cap_notice(store: str) -> str:
-    from mcengine.store.reader import Reader
-    from mcengine.store.summary import cap_notice
-
-    return cap_notice(Reader.at(store).record)
 
 
 def _selected(store: str, selection: list[str] | None, level: str | None = None) -> "xr.Dataset":

@@ -15,7 +15,7 @@ from sweeps import ROOT, assert_same, cli, experiment
 
 import mcengine as mc
 from mcengine.analysis import export
-from mcengine.analysis.figures import figures
+from mcengine.analysis.quantities import summary_of
 
 HOSTILE = ["<img src=x onerror=\"document.title='run'\">", "=1+1", "a|b_$&"]
 
@@ -38,16 +38,24 @@ def sweep(tmp_path_factory):
     return store
 
 
-def test_tables_keep_labels_as_text(sweep):
-    def show(form, *options):
-        return cli("show", sweep, "--format", form, *options).stdout
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        (["--format", "csv"], ",'=1+1,"),
+        (["--format", "markdown", "--compare", "shrink=1", "--measure", "wins"], r"a\|b\_\$\&"),
+        (["--format", "latex", "--summary"], r"a$|$b\_\$\&"),
+        (["--format", "html"], "&lt;img src=x"),
+    ],
+)
+def test_tables_keep_labels_as_text(sweep, command, options, text):
+    assert text in command("show", sweep, *options).stdout
 
-    table = pd.read_csv(io.StringIO(show("csv", "--measure", "bias,coverage")))
+
+def test_a_csv_table_holds_the_labels_and_the_measures(sweep, command):
+    table = pd.read_csv(io.StringIO(command("show", sweep, "--format", "csv", "--measure", "bias,coverage").stdout))
     assert table.label.unique().tolist() == [HOSTILE[0], "'=1+1", HOSTILE[2]]
     bias = mc.performance(mc.open(sweep)).bias.values.ravel()
     assert (abs(table.bias - bias) <= table.bias_mcse / 5).sum() == np.isfinite(bias).sum() == 16
-    assert r"a\|b\_\$\&" in show("markdown", "--compare", "shrink=1", "--measure", "wins")
-    assert r"a$|$b\_\$\&" in show("latex", "--summary")
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet", ".nc"])
@@ -90,10 +98,13 @@ def test_pictures_number_the_axes_that_have_no_labels(sweep, kind):
 
 @pytest.mark.parametrize("draw", [mc.plots.curves, mc.plots.nested_loop])
 @pytest.mark.parametrize("case", ["coverage", "protection", "first variable", "bands"])
-def test_the_reports_figures_give_the_same_pictures_as_the_results(sweep, draw, case):
-    ds, pictures = mc.open(ROOT / "tests/stores/format_1.zarr" if case == "bands" else sweep), []
-    ds, of = (ds, case) if case in ("coverage", "protection") else (ds.drop_vars("truth", errors="ignore"), None)
-    for source in (ds, figures(ds, [*["coverage"] * bool(of), *(name for name in ds if name != "status")])):
+def test_a_summary_gives_the_same_pictures_as_the_results(sweep, draw, case):
+    ds = mc.open(ROOT / "tests/stores/format_1.zarr" if case == "bands" else sweep)
+    of = case if case in ("coverage", "protection") else None
+    ds = ds if of else ds.drop_vars("truth", errors="ignore")
+    variables = [name for name in ds if name != "status"]
+    pictures = []
+    for source in (ds, summary_of(ds, ["coverage", *variables] if of else variables)):
         draw(source, of).savefig(picture := io.BytesIO(), format="raw", dpi=40)
         pictures.append(picture.getvalue())
     assert pictures[0] == pictures[1]
@@ -106,10 +117,15 @@ def test_a_curve_shows_the_measure(sweep):
     )
 
 
-def test_a_report_of_a_sweep_without_results(tmp_path, store):
+def test_a_hue_with_one_value_gives_one_curve(sweep):
+    ds = mc.open(sweep).sel(label="=1+1", shrink=[0.9])
+    assert len(mc.plots.curves(ds, "bias", hue="shrink").axes[0].containers) == 1
+
+
+def test_a_report_of_a_sweep_without_results(tmp_path, store, command):
     with pytest.raises(mc.SweepError):
         mc.run(experiment(lambda rng: 1 / 0, 1000), store)
-    cli("report", store)
+    command("report", store)
     page = (tmp_path / "sweep.html").read_text()
     assert "not finished" in page
     assert "ZeroDivisionError" in page
@@ -120,11 +136,9 @@ def test_the_report_in_a_browser(sweep, tmp_path):
     needs("chromium")
     cli("report", sweep, "-o", tmp_path / "report.html")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync dump-dom"
-    options = (
-        [f"--{flag}" for flag in flags.split()]
-        + [f"--user-data-dir={tmp_path}/profile"]
-        + ["--no-sandbox"] * (os.geteuid() == 0)
-    )
+    options = [*(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}/profile"]
+    if os.geteuid() == 0:
+        options.append("--no-sandbox")
     page = subprocess.run(
         ["chromium", *options, (tmp_path / "report.html").as_uri()], capture_output=True, text=True, timeout=120
     ).stdout

@@ -4,7 +4,7 @@
 nothing is pooled: choose values with `ds.sel` first.
 """
 
-from mcengine.analysis.plots.lines import convergence, curves, nested_loop, tradeoff
-from mcengine.analysis.plots.marks import heatmap, lollipop, zipper
+from mcengine.analysis.plots.line_plots import convergence, curves, tradeoff
+from mcengine.analysis.plots.scenario_plots import heatmap, lollipop, nested_loop, zipper
 
 __all__ = ["convergence", "curves", "heatmap", "lollipop", "nested_loop", "tradeoff", "zipper"]

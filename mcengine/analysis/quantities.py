@@ -1,7 +1,9 @@
-"""Figures by name, whether they are variables' means or performance measures."""
+"""Quantities by name. A quantity is a variable's mean or a performance measure.
+
+A summary is a Dataset of quantities, with their Monte Carlo errors and their counts of replications.
+"""
 
 from collections.abc import Sequence
-from typing import Any
 
 import xarray as xr
 
@@ -15,13 +17,14 @@ from mcengine.analysis.targets import Truth
 from mcengine.errors import InputError, suggest
 
 
-def figures(ds: xr.Dataset, names: Sequence[str], truth: Truth = None) -> xr.Dataset:
+def summary_of(ds: xr.Dataset, names: Sequence[str], truth: Truth = None) -> xr.Dataset:
     """Each name's values and `_mcse`, with the counts of replications, computed. A variable hides a measure's name.
 
-    If `ds` holds such figures already, they are only picked out.
+    If `ds` is a summary that has them already, they are only picked out.
     """
     if "replication" not in ds.dims and {*names, *COUNTS} <= ds.keys():
-        return computed(_picked(ds, names))
+        keys = [*COUNTS, *(key for name in names for key in (name, f"{name}_mcse", count_name(ds, name)))]
+        return computed(ds[[key for key in keys if key in ds]])
     variables = stored_variables(ds)
     for name in names:
         if name not in (*variables, *MEASURES):
@@ -32,7 +35,7 @@ def figures(ds: xr.Dataset, names: Sequence[str], truth: Truth = None) -> xr.Dat
     return computed(found)
 
 
-def chosen_figures(
+def summary_to_show(
     ds: xr.Dataset,
     variables: list[str],
     measures: list[str],
@@ -40,26 +43,21 @@ def chosen_figures(
     is_summary: bool,
     truth: Truth,
 ) -> tuple[xr.Dataset, list[str]]:
-    """What `show` prints, computed, and the figures' names. With measures, `variables` names the estimate."""
+    """What `show` prints, computed, and the quantities' names. With measures, `variables` names the estimate."""
     chosen = variables_of(ds, variables)
     if measures or reference:
         if is_summary or len(variables) > 1:
             raise InputError("--measure and --compare go with at most one variable, and not with --summary.")
-        options: dict[str, Any] = {"measures": None if measures == ["all"] else measures or None}
-        options |= {"estimate": variables[0]} if variables else {}
+        wanted = None if measures == ["all"] else measures
+        estimate = variables[0] if variables else None
         if reference:
-            along, (value, *_) = next(iter(reference.items()))
-            found = compare(ds, along, value, truth, **options)
+            along, values = next(iter(reference.items()))
+            found = compare(ds, along, values[0], truth, measures=wanted, estimate=estimate)
         else:
-            found = performance(ds, truth, **options)
+            found = performance(ds, truth, measures=wanted, estimate=estimate)
         shown = [str(name) for name in found if f"{name}_mcse" in found]
     else:
         found = summarise(ds[[*chosen, "status"]]) if is_summary else means(ds, chosen)
         shown = [name for name in chosen if name in found]
     check_size(found, shown)
     return computed(found), shown
-
-
-def _picked(summary: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
-    keys = [*COUNTS, *(key for name in names for key in (name, f"{name}_mcse", count_name(summary, name)))]
-    return summary[[key for key in keys if key in summary]]
