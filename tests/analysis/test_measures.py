@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.cbook import boxplot_stats
 from montecarlo import assert_within_error
-from sweeps import experiment
+from sweeps import ROOT, experiment
 
 import mcengine as mc
 from mcengine.store.files import LocalFiles
@@ -22,17 +22,28 @@ def studies(count, replications, seed=1):
     return xr.Dataset({"estimate": (dims, estimate), "se": (dims, se)}, {"rival": ["mean", "median"]})
 
 
-def test_against_stata(shared, shared_rows):
+@pytest.fixture(scope="module")
+def misim(shared):
+    """White's example, and our measures of it."""
     data = pd.read_csv(shared / "data/MIsim.csv").rename(columns={"dataset": "replication"})
     ds = data.set_index(["method", "replication"]).to_xarray()
-    found = mc.performance(ds, 0.5, estimate="b").merge(mc.compare(ds, "method", "CC", estimate="b"), compat="override")
+    compared = mc.compare(ds, "method", "CC", estimate="b")
+    return ds, mc.performance(ds, 0.5, estimate="b").merge(compared, compat="override")
+
+
+def test_measures_against_stata(misim, shared_rows):
+    _, found = misim
     for row in shared_rows("data/MIsim_expected_stata.csv"):
         name, at = {"cover": "coverage"}.get(row["stat"], row["stat"]), found.sel({"method": [row["method"]]})
         assert at[name].item() == pytest.approx(float(row["est"]), rel=1e-5, abs=1e-9)
         if name not in ("empse", "relerror", "relprec"):
             assert at[f"{name}_mcse"].item() == pytest.approx(float(row["mcse"]), rel=1e-5, abs=1e-6)
 
-    # Stata's errors of the other three assume normality, so the jackknife stands in. It differs by terms of order 1/N.
+
+def test_the_errors_for_which_stata_assumes_normality_against_the_jackknife(misim):
+    """The two differ by terms of order 1/N."""
+    ds, found = misim
+
     def without_each(method, column):
         values = ds[column].sel({"method": [method]}).values[0]
         return np.array([np.delete(values, left_out) for left_out in range(1000)])
@@ -101,22 +112,34 @@ def test_an_axis_that_only_one_input_has(wide):
                 np.testing.assert_allclose(*xr.broadcast(expected[key], found[key]), atol=1e-12, err_msg=key)
 
 
-def test_a_measure_reads_only_the_variables_that_it_needs(store, monkeypatch):
-    ds = mc.run(experiment("estimation", design="direct", prevalence=0.3, n=50), store)
+def test_a_measure_reads_only_the_variables_that_it_needs(monkeypatch):
+    ds = mc.open(ROOT / "tests/stores/estimation.zarr")
     keys, read = [], LocalFiles.read
     monkeypatch.setattr(LocalFiles, "read", lambda files, key: keys.append(key) or read(files, key))
     mc.performance(ds, measures=["rmse"]).compute()
     assert {key.partition("/")[0] for key in keys} == {"estimate", "truth", "status"}
 
 
+LIMITS = xr.Dataset({"ci_lower": ("replication", [0, 0, 2, np.nan]), "ci_upper": ("replication", [1, 3, 3, 3])})
+
+
 def test_coverage_from_limits_alone():
-    ds = xr.Dataset({"ci_lower": ("replication", [0, 0, 2, np.nan]), "ci_upper": ("replication", [1, 3, 3, 3])})
-    found = mc.performance(ds, 1)
+    found = mc.performance(LIMITS, 1)
     assert (found.coverage, found.power, found.width, found.n_used) == pytest.approx((2 / 3, 1 / 3, 5 / 3, 3))
-    with pytest.raises(mc.InputError, match="needs a variable 'estimate'"):
-        mc.performance(ds, 1, measures=["bias"])
-    with pytest.raises(mc.InputError, match="needs the truth"):
-        mc.performance(ds, measures=["coverage"])
+
+
+def test_variables_of_other_names():
+    renamed = LIMITS.rename(ci_lower="low", ci_upper="high")
+    xr.testing.assert_identical(mc.performance(renamed, 1, ci_lower="low", ci_upper="high"), mc.performance(LIMITS, 1))
+
+
+@pytest.mark.parametrize(
+    ("truth", "measure", "message"),
+    [(1, "bias", "needs a variable 'estimate'"), (None, "coverage", r"needs the truth: give truth=\.$")],
+)
+def test_a_measure_says_what_it_lacks(truth, measure, message):
+    with pytest.raises(mc.InputError, match=message):
+        mc.performance(LIMITS, truth, measures=[measure])
 
 
 def test_summaries_against_matplotlib():
@@ -133,19 +156,30 @@ def rivals(rng, n, fitter):
     return {"estimate": x.mean() if fitter == "mean" else np.median(x), "se": n**-0.5}
 
 
-def test_pairing_follows_the_experiment_and_results_stay_lazy(store):
-    ds = mc.run(experiment(rivals, 500, n=[1, 9], fitter=["mean", "median"], same_data="fitter"), store)
+@pytest.fixture(scope="module")
+def fitters(tmp_path_factory):
+    sweep = experiment(rivals, 500, n=[1, 9], fitter=["mean", "median"], same_data="fitter")
+    return mc.run(sweep, tmp_path_factory.mktemp("fitters") / "sweep.zarr")
+
+
+def test_results_stay_lazy(fitters):
     with dask.config.set(scheduler=lambda *_, **__: pytest.fail("something was computed")):
-        paired, unpaired, _ = (
-            mc.compare(ds, "fitter", "mean", 0),
-            mc.compare(ds, "n", 1, 0),
-            (mc.performance(ds, 0), mc.summarise(ds)),
-        )
+        mc.compare(fitters, "fitter", "mean", 0)
+        mc.compare(fitters, "n", 1, 0)
+        mc.performance(fitters, 0)
+        mc.summarise(fitters)
+
+
+def test_rivals_on_the_same_data_are_paired(fitters):
+    paired = mc.compare(fitters, "fitter", "mean", 0)
     assert paired.ties.sel(fitter="median").values.tolist() == [1, 0]
     assert paired.closeness.sel(fitter="median", n=1) == 0.5
-    assert "closeness" not in unpaired
+
+
+def test_independent_rivals_have_no_closeness(fitters):
+    assert "closeness" not in mc.compare(fitters, "n", 1, 0)
     with pytest.raises(mc.InputError, match="independent"):
-        mc.compare(ds, "n", 1, 0, measures=["closeness"])
+        mc.compare(fitters, "n", 1, 0, measures=["closeness"])
 
 
 def test_one_cell_reads_only_its_chunks(store, monkeypatch):
@@ -156,9 +190,13 @@ def test_one_cell_reads_only_its_chunks(store, monkeypatch):
     assert sorted(keys) == ["value/c.1.0", "value/c.1.1"]
 
 
+@pytest.mark.slow
 def test_precision_of_a_measure(store):
     sweep = experiment(rivals, 50_000, n=[4, 16], fitter="mean", precision={"of": "rmse", "mcse": 0.005, "truth": 0})
     errors = mc.performance(mc.run(sweep, store), 0).rmse_mcse
     assert ((errors > 0.005 / 1.25) & (errors <= 0.005)).all()
+
+
+def test_precision_of_a_measure_needs_the_truth(store):
     with pytest.raises(mc.InputError, match="add truth"):
-        mc.run(experiment(rivals, n=4, fitter="mean", precision={"of": "rmse", "mcse": 1}), store.with_name("other"))
+        mc.run(experiment(rivals, n=4, fitter="mean", precision={"of": "rmse", "mcse": 1}), store)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from montecarlo import assert_binomial
-from sweeps import ROOT, cli, experiment
+from sweeps import ROOT, experiment
 
 import mcengine as mc
 
@@ -24,48 +24,84 @@ def sweep(tmp_path_factory):
     return store
 
 
+GAPPY = xr.Dataset(
+    {"estimate": ("replication", np.linspace(-3, 3, 1000)), "se": ("replication", [np.nan] * 346 + [1] * 654)}
+)
+MEASURES = ["--measure", "bias,coverage", "--truth", 0]
+
+
 def test_each_measure_has_its_own_count():
-    se = np.where(np.arange(1000) < 346, np.nan, 1)
-    ds = xr.Dataset({"estimate": ("replication", np.linspace(-3, 3, 1000)), "se": ("replication", se)})
-    found = mc.performance(ds, 0.1)
+    found = mc.performance(GAPPY, 0.1)
     counts = {name[:-2]: int(found[name]) for name in found if name.endswith("_n")}
     assert counts == dict.fromkeys(["bias", "relbias", "empse", "mse", "rmse"], 1000) | dict.fromkeys(
         ["modelse", "relerror", "coverage", "becoverage", "power", "width"], 654
     )
-    assert (found.n_used, mc.performance(ds, 0, measures=["coverage"]).n_used) == (654, 654)
-    rivals = xr.concat([ds, ds.assign(se=ds.se.fillna(1))], "rival").assign_coords(rival=["a", "b"])
-    for paired in (True, False):
-        compared = mc.compare(rivals, "rival", "a", 0, paired=paired).sel(rival="b")
-        assert (compared.difference_n, compared.coverage_difference_n, compared.n_used) == (1000, 654, 654)
 
 
-def test_tables_and_plots_give_the_counts(sweep):
-    counts = mc.open(sweep).se.count("replication").values.tolist()
-    shown = cli("show", sweep, "--measure", "bias,coverage", "--truth", 0, "--format", "csv")
+@pytest.mark.parametrize(("measures", "count"), [(None, 654), (["coverage"], 654), (["bias"], 1000)])
+def test_n_used_is_the_least_count(measures, count):
+    assert mc.performance(GAPPY, 0.1, measures=measures).n_used == count
+
+
+@pytest.mark.parametrize("paired", [True, False])
+def test_each_comparison_has_its_own_count(paired):
+    rivals = xr.concat([GAPPY, GAPPY.assign(se=GAPPY.se.fillna(1))], "rival").assign_coords(rival=["a", "b"])
+    compared = mc.compare(rivals, "rival", "a", 0, paired=paired).sel(rival="b")
+    assert (compared.difference_n, compared.coverage_difference_n, compared.n_used) == (1000, 654, 654)
+
+
+@pytest.fixture(scope="module")
+def counts(sweep):
+    return mc.open(sweep).se.count("replication").values.tolist()
+
+
+def test_a_table_gives_the_counts(sweep, counts, command):
+    shown = command("show", sweep, *MEASURES, "--format", "csv")
     table = pd.read_csv(io.StringIO(shown.stdout))
     assert (table.bias_n.tolist(), table.coverage_n.tolist()) == ([1000, 1000], counts)
     assert f"NaN or infinite: {2000 - sum(counts)} of coverage" in shown.stderr
-    records = json.loads(cli("show", sweep, "--measure", "bias,coverage", "--truth", 0, "--json").stdout)
+
+
+def test_json_gives_the_counts(sweep, counts, command):
+    records = json.loads(command("show", sweep, *MEASURES, "--json").stdout)
     assert [record["used"] for record in records] == [1000, 1000, *counts]
+
+
+def test_a_plot_gives_the_counts(sweep, counts):
     footer = mc.plots.curves(mc.open(sweep), "coverage", truth=0).get_supxlabel()
     assert f"{min(counts)} to {max(counts)}" in " ".join(footer.split())
 
 
-def test_a_parameter_called_level_is_the_confidence_level_only_when_named(sweep):
-    ds = mc.open(sweep)
-    found = mc.performance(ds, 0)
+def test_the_command_line_asks_for_the_truth_by_its_flag(sweep, command):
+    with pytest.raises(mc.InputError, match=r"give --truth\.$"):
+        command("show", sweep, "--measure", "bias")
+
+
+def test_a_parameter_called_level_is_not_the_confidence_level(sweep):
+    found = mc.performance(mc.open(sweep), 0)
     assert_binomial(found.coverage.values, found.coverage_n.values, 0.95)
     assert found.coverage.ideal == 0.95
-    named = mc.performance(ds, 0, level="level")
-    assert_binomial(named.coverage.values, named.coverage_n.values, [0.1, 0.5])
-    records = json.loads(cli("show", sweep, "--measure", "coverage", "--truth", 0, "--level", "level", "--json").stdout)
-    assert [record["value"] for record in records] == named.coverage.values.tolist()
 
 
-def test_the_estimation_study_declares_its_level_also_in_a_store_from_the_release(store):
+def test_a_parameter_can_be_named_as_the_confidence_level(sweep):
+    found = mc.performance(mc.open(sweep), 0, level="level")
+    assert_binomial(found.coverage.values, found.coverage_n.values, [0.1, 0.5])
+
+
+def test_the_command_line_names_the_level_as_python_does(sweep, command):
+    shown = command("show", sweep, "--measure", "coverage", "--truth", 0, "--level", "level", "--json")
+    expected = mc.performance(mc.open(sweep), 0, level="level").coverage.values.tolist()
+    assert [record["value"] for record in json.loads(shown.stdout)] == expected
+
+
+def test_the_estimation_study_declares_its_level(store):
     ds = mc.run(experiment("estimation", design="direct", prevalence=0.3, n=50, level=0.8), store)
-    kept = mc.open(ROOT / "tests/stores/estimation.zarr").assign_coords(level=0.8)
-    assert mc.performance(ds).coverage.ideal == mc.performance(kept).coverage.ideal == 0.8
+    assert mc.performance(ds).coverage.ideal == 0.8
+
+
+def test_the_level_is_known_in_a_store_from_the_release():
+    ds = mc.open(ROOT / "tests/stores/estimation.zarr").assign_coords(level=0.8)
+    assert mc.performance(ds).coverage.ideal == 0.8
 
 
 GRID = [round(0.1 * i, 1) for i in range(11)]
