@@ -113,7 +113,8 @@ def total(_: Any, vector: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         value, width = arguments[0], vector.width
         add = builder.fadd if vector.element == types.float64 else builder.add
-        while width := width // 2:
+        while width > 1:
+            width //= 2
             turned = [(position + width) % vector.width for position in range(vector.width)]
             order = ir.Constant(ir.VectorType(ir.IntType(32), vector.width), turned)
             value = add(value, builder.shuffle_vector(value, value, order))
@@ -162,7 +163,10 @@ def aligned_zeros(size: int, dtype: Any) -> Any:
 
 @kernel
 def widen(states: States) -> States:
-    """From each stream, a longer row: its own state, and then that of a generator in each lane."""
+    """From each stream, a longer row: its own state, and then that of a generator in each lane.
+
+    Defined by `widen` in `tests/npi/definitions.py`.
+    """
     streams = np.empty((len(states), 4 + 4 * LANES), np.uint64)
     for row in range(len(states)):
         state = load_state(states[row])

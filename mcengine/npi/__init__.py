@@ -1,12 +1,12 @@
 """Nonparametric Predictive Inference on plain arrays."""
 
-from mcengine.npi.basics import probability
-from mcengine.npi.by_counts import prevalence_test, quantile_test, sign_test
-from mcengine.npi.by_ranks import precedence_test, rank_sum_test, signed_rank_test
-from mcengine.npi.decisions import DecisionBootstrap, DecisionBounds, bootstrap_test, likelihood_ratio_test
-from mcengine.npi.enumeration import AllOrderings, all_orderings
-from mcengine.npi.reproducibility import BootstrapResult, OrderingsResult, bootstrap, least_epsilon, orderings
-from mcengine.npi.support import finite_support
+from mcengine.npi.count_tests import prevalence_test, quantile_test, sign_test
+from mcengine.npi.decisions import bootstrap_test, likelihood_ratio_test
+from mcengine.npi.enumeration import all_orderings
+from mcengine.npi.rank_tests import precedence_test, rank_sum_test, signed_rank_test
+from mcengine.npi.reproducibility import bootstrap, least_epsilon, orderings
+from mcengine.npi.results import AllOrderings, BootstrapResult, DecisionBootstrap, DecisionBounds, OrderingsResult
+from mcengine.npi.support import finite_support, probability
 
 __all__ = [
     "AllOrderings",

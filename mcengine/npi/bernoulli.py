@@ -20,8 +20,8 @@ def within(successes: int, n: int, m: int, low: Ints, high: Ints) -> tuple[Float
     surely, at_most = fewer(successes, n, m), fewer(successes + 1, n, m)
     straddles = np.exp(np.minimum(log_fewer(successes)[low] + log_fewer(n - successes)[m - high] - total, 0))
     lower = at_most[high + 1] - surely[low] + straddles
-    upper = surely[high + 1] - at_most[low]
-    return (lower * (low <= high)).clip(0, upper.clip(0, 1)), (upper * (low <= high)).clip(0, 1)
+    upper = np.where(low <= high, surely[high + 1] - at_most[low], 0).clip(0, 1)
+    return lower.clip(0, upper), upper
 
 
 def bootstrap_within(successes: int, n: int, m: int, low: Ints, high: Ints) -> Floats:

@@ -4,7 +4,6 @@ import inspect
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, Literal
 
@@ -17,32 +16,14 @@ from mcengine._random.streams import Seed, seeded_states
 from mcengine._utils.proportions import share_se
 from mcengine._utils.validation import Floats, Ints, finite_number, finite_sample, whole_number
 from mcengine.errors import InputError
-from mcengine.npi.curves import pieces
-from mcengine.npi.null_laws import sides, tail_levels
-from mcengine.npi.resampling import resample
-from mcengine.npi.sampling import GROUP, sample_orderings
+from mcengine.npi.curves import split_draws
+from mcengine.npi.kernels.bootstrap import resampled_values
+from mcengine.npi.kernels.orderings import GROUP, sample_orderings
+from mcengine.npi.null_distributions import sides, tail_levels
+from mcengine.npi.results import DecisionBootstrap, DecisionBounds
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Bounds, Intervals, Support, bounds_of, edges_of
 from mcengine.npi.threshold_counts import MAX_DRAWS
-
-
-@dataclass(frozen=True)
-class DecisionBounds:
-    """The standard errors are zero where nothing was sampled."""
-
-    rejects: bool
-    statistic: float
-    lower: float
-    upper: float
-    lower_se: float = 0.0
-    upper_se: float = 0.0
-
-
-@dataclass(frozen=True)
-class DecisionBootstrap:
-    rejects: bool
-    rp: float
-    se: float
 
 
 def likelihood_ratio_test(
@@ -56,10 +37,51 @@ def likelihood_ratio_test(
     n_o: int = 10_000,
     rng: Seed = None,
 ) -> DecisionBounds:
-    """Test between two values of a normal mean of known `sd`, or of an exponential mean. The statistic is the mean."""
-    sample, is_above = (finite_sample("y", y), finite_number("alternative", alternative) > finite_number("null", null))
-    share = max(tail_levels(alpha, "less"))
-    share = 1 - share if is_above else share
+    """Test between two means, and bound the decision's reproducibility by sampled orderings.
+
+    The statistic is the sample's mean.
+
+    Parameters
+    ----------
+    y : array_like
+        The sample: at least two finite numbers, in any order. Ties are allowed.
+    null : float
+        The mean under the null hypothesis.
+    alternative : float
+        The mean under the alternative hypothesis.
+    family : {"normal", "exponential"}
+        The distribution under both hypotheses.
+    sd : float
+        The normal distribution's known standard deviation.
+    alpha : float
+        The significance level.
+    n_o : int
+        The number of orderings to sample.
+    rng : int or numpy.random.Generator, optional
+        The seed or the source of the random draws.
+
+    Returns
+    -------
+    DecisionBounds
+        The decision `rejects`, the `statistic`, and the `lower` and `upper` probability that a repeat of the same
+        size comes to the same decision.
+
+    References
+    ----------
+    .. [1] F. M. Alghamdi, F. P. A. Coolen and T. Coolen-Maturi, "Reproducibility of estimates based on randomised
+       response methods", Journal of Statistical Theory and Practice, accepted manuscript.
+       Section 4 reviews the method and gives its sources.
+
+    Examples
+    --------
+    >>> result = mc.npi.likelihood_ratio_test([2.9, 3.2, 0.7, -0.4, 2.8, 5.1, 1.8], 0, 2, sd=2, rng=1)
+    >>> result.rejects, round(result.lower, 2), round(result.upper, 2)
+    (True, 0.69, 0.95)
+    """
+    sample = finite_sample("y", y)
+    is_above = finite_number("alternative", alternative) > finite_number("null", null)
+    level, _ = tail_levels(alpha, "less")
+    share = 1 - level if is_above else level
     if family not in ("normal", "exponential") or null == alternative or not (sd if family == "normal" else null) > 0:
         raise InputError(
             'Give two different means, and family="normal" with a positive sd or "exponential" with positive means.'
@@ -88,16 +110,52 @@ def bootstrap_test(
     support: Support = "paper",
     rng: Seed = None,
 ) -> DecisionBootstrap:
-    """Any test, by the NPI bootstrap of each of its independent samples.
+    """Estimate the reproducibility of any test, by the NPI bootstrap of each of its samples.
 
-    `test(*samples)` returns whether it rejects, a p-value, or an object with a `pvalue`, as SciPy's tests do.
-    One that takes `axis` gets many resamples at once. A resample whose p-value is NaN, as when all its values tie,
-    does not reject.
+    A resample whose p-value is NaN, as when all its values tie, does not reject.
+
+    Parameters
+    ----------
+    test : callable
+        Takes the samples, and returns whether it rejects, a p-value, or an object with a `pvalue`, as SciPy's tests
+        do. One that takes `axis` gets many resamples at once.
+    *samples : array_like
+        Independent samples. Give a paired test as a one-sample test of the differences.
+    alpha : float
+        The significance level.
+    n_b : int
+        The number of resamples.
+    support : {"paper", "unbounded"} or tuple
+        The values that are possible: "paper" for the range widened by the largest gap, "unbounded", or two ends
+        such as ``(0, math.inf)``. An end that is None, as in ``(0, None)``, follows the paper's rule.
+    rng : int or numpy.random.Generator, optional
+        The seed or the source of the random draws.
+
+    Returns
+    -------
+    DecisionBootstrap
+        The decision `rejects`, the share `rp` of resamples with the same decision, and its `se`.
+
+    References
+    ----------
+    .. [1] F. M. Alghamdi, F. P. A. Coolen and T. Coolen-Maturi, "Reproducibility of estimates based on randomised
+       response methods", Journal of Statistical Theory and Practice, accepted manuscript.
+       Section 4 reviews the method and gives its sources.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> x, y = [4.1, 5.6, 3.3, 6.2, 4.8, 5.3, 3.9], [2.9, 3.2, 0.7, -0.4, 2.8, 5.1, 1.8]
+    >>> result = mc.npi.bootstrap_test(stats.ttest_ind, x, y, rng=1)
+    >>> result.rejects, round(result.rp, 2)
+    (True, 0.69)
     """
-    data, n_b = ([finite_sample("sample", sample) for sample in samples], whole_number("n_b", n_b, 1, MAX_DRAWS))
+    data = [finite_sample("sample", sample) for sample in samples]
+    n_b = whole_number("n_b", n_b, 1, MAX_DRAWS)
     if not (callable(test) and data):
         raise InputError("Give a function, and then the samples that it tests.")
-    level, has_axis = max(tail_levels(alpha, "less")), "axis" in inspect.signature(test).parameters
+    level, _ = tail_levels(alpha, "less")
+    has_axis = "axis" in inspect.signature(test).parameters
 
     def p_values(*rows: Floats) -> Floats:
         results = [test(*rows, axis=1)] if has_axis else map(test, *rows)
@@ -107,7 +165,7 @@ def bootstrap_test(
         return 1.0 - found if found.dtype == bool else found
 
     groups = [Intervals.uncentred(sample, sample.size, bounds_of(support)) for sample in data]
-    streams = widen(seeded_states(rng, len(data)))
+    streams = widen(seeded_states(rng, len(data)))[:, None]
     (observed,) = p_values(*(sample[None].copy() for sample in data))
     if math.isnan(observed):
         raise InputError("The test gives the samples themselves a p-value of NaN, so there is no decision to repeat.")
@@ -120,8 +178,8 @@ def bootstrap_test(
                 "differences instead."
             )
     rejected, same = observed <= level, 0
-    for count in pieces(n_b, sum(sample.size for sample in data)):
-        futures = [resample(group, streams[g : g + 1], count, True)[1][0] for g, group in enumerate(groups)]
+    for count in split_draws(n_b, sum(sample.size for sample in data)):
+        futures = [resampled_values(group, own, count) for group, own in zip(groups, streams, strict=True)]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of resamples with no spread
             same += int(((p_values(*futures) <= level) == rejected).sum())
     return DecisionBootstrap(bool(rejected), same / n_b, float(share_se(np.array(same / n_b), n_b)))
@@ -136,12 +194,13 @@ def by_orderings(
     """
     groups = [Intervals.of(sample[None], sample.size) for sample in samples]
     n_o = whole_number("n_o", n_o, 1, MAX_DRAWS)
-    streams, must, can = widen(seeded_states(rng, len(samples))), 0, 0
-    for count in pieces(n_o, sum(sample.size for sample in samples), GROUP):
-        places = (sample_orderings(group, streams[g : g + 1], count, True)[1][0] for g, group in enumerate(groups))
-        first, second = extremes(*places)
+    streams = widen(seeded_states(rng, len(samples)))[:, None]
+    must = can = 0
+    for count in split_draws(n_o, sum(sample.size for sample in samples), GROUP):
+        drawn = (sample_orderings(group, own, count, True) for group, own in zip(groups, streams, strict=True))
+        first, second = extremes(*(places[0] for _, places in drawn))
         must += int(((first == 0) & (second == 0)).sum())
-        can += int((first * second <= 0).sum())
+        can += int((first * second <= 0).sum())  # unless both reject on the same side
     return decision(statistic[0], side[0] != 0, must / n_o, can / n_o, n_o)
 
 

@@ -2,41 +2,47 @@
 
 import itertools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcengine._utils.compilation import kernel
-from mcengine._utils.validation import Floats, Ints, finite_sample
+from mcengine._utils.validation import Floats, finite_sample
 from mcengine.errors import InputError
-from mcengine.npi.curves import distances, pieces, ranges, slack
+from mcengine.npi.curves import distances, ranges, slack, split_draws
+from mcengine.npi.kernels.orderings import Walk, next_means
+from mcengine.npi.results import AllOrderings
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Intervals, future_size
 from mcengine.npi.threshold_counts import ThresholdCounts, Thresholds
 
 MAX_ENUMERATED = 200_000_000
 MAX_LISTED_COUNTS = 50_000_000
-_INTERVAL, _LEFT, _PLACED, _DEPTH = range(4)
-
-
-@dataclass(frozen=True)
-class AllOrderings:
-    """A row for each ordering."""
-
-    counts: Ints
-    """The number of future observations in each of the n + 1 intervals."""
-    lower_mean: Floats
-    upper_mean: Floats
-    estimate: float
 
 
 def all_orderings(y: ArrayLike, *, m: int | None = None) -> AllOrderings:
     """List the C(n + m, m) orderings, with the least and the greatest future mean of each.
 
+    Parameters
+    ----------
+    y : array_like
+        The sample: at least two finite numbers, in any order. Ties are allowed.
+    m : int, optional
+        The size of the future sample; by default that of `y`.
+
+    Returns
+    -------
+    AllOrderings
+        The `counts` in each interval, `lower_mean` and `upper_mean`, with a row for each ordering.
+
+    References
+    ----------
+    .. [1] F. M. Alghamdi, F. P. A. Coolen and T. Coolen-Maturi, "Reproducibility of estimates based on randomised
+       response methods", Journal of Statistical Theory and Practice, accepted manuscript.
+       Sections 3.1 and 5.2.
+
     Examples
     --------
-    >>> all_orderings([1, 3], m=1).lower_mean
+    >>> mc.npi.all_orderings([1, 3], m=1).lower_mean
     array([-1.,  1.,  3.])
     """
     sample = finite_sample("y", y)
@@ -63,40 +69,15 @@ def enumerated_shares(intervals: Intervals, statistic: Statistic, epsilon: Thres
     """Lower and upper RP by ε over all orderings, for one sample."""
     n, m = intervals.n, intervals.m
     total = math.comb(n + m, m)
-    tally = ThresholdCounts(epsilon, np.array([total]), slack([intervals], statistic).repeat(2))
+    within = ThresholdCounts(epsilon, np.array([total]), slack([intervals], statistic).repeat(2))
     if statistic.name == "mean":
-        walk, sums = np.zeros((4, min(n, m) + 2), np.int64), np.zeros((2, min(n, m) + 2))
-        walk[_LEFT, 0] = m
-        for count in pieces(total, 4):
-            tally.add(distances(_next_means(intervals.edges[0], m, walk, sums, count)))
+        walk, depth = Walk.start(n, m), 0
+        for count in split_draws(total, 4):
+            means, depth = next_means(intervals.edges[0], m, walk, depth, count)
+            within.add(distances(means))
     else:
         orderings = itertools.combinations_with_replacement(range(n + 1), m)
-        for count in pieces(total, m):
+        for count in split_draws(total, m):
             places = np.fromiter(itertools.chain.from_iterable(itertools.islice(orderings, count)), np.int32)
-            tally.add(distances(ranges(intervals, statistic, places.reshape(count, m))))
-    return tally.shares()[:, 0]
-
-
-@kernel
-def _next_means(edges: Floats, m: int, walk: Ints, sums: Floats, count: int) -> Floats:
-    """Go on with a depth-first walk. Each level puts some futures into one interval, and the last the rest."""
-    interval, left, placed, depth = walk[_INTERVAL], walk[_LEFT], walk[_PLACED], walk[_DEPTH, 0]
-    means, size, last = np.empty((2, count)), 0, edges.size - 2
-    while size < count:
-        i = interval[depth]
-        placed[depth] = left[depth] if i == last else placed[depth] + 1
-        low, high = sums[0, depth] + placed[depth] * edges[i], sums[1, depth] + placed[depth] * edges[i + 1]
-        if placed[depth] < left[depth]:
-            rest = left[depth] - placed[depth]
-            depth += 1
-            interval[depth], left[depth], placed[depth] = i + 1, rest, 0
-            sums[0, depth], sums[1, depth] = low, high
-            continue
-        means[0, size], means[1, size] = low / m, high / m
-        size += 1
-        if i == last:
-            depth -= 1
-        else:
-            interval[depth], placed[depth] = i + 1, 0
-    walk[_DEPTH, 0] = depth
-    return means
+            within.add(distances(ranges(intervals, statistic, places.reshape(count, m))))
+    return within.shares()[:, 0]

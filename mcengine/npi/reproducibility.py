@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -16,41 +15,13 @@ from mcengine.errors import InputError
 from mcengine.npi import curves
 from mcengine.npi.enumeration import enumerated_shares, is_enumerable
 from mcengine.npi.exact import TOLERANCE, exact_shares
-from mcengine.npi.resampling import resample
+from mcengine.npi.kernels.bootstrap import resampled_values
+from mcengine.npi.results import BootstrapResult, OrderingsResult
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Intervals, Support, bounds_of, future_size
 from mcengine.npi.threshold_counts import MAX_DRAWS, ThresholdCounts, Thresholds
 
 MAX_RETURNED_VALUES = 10**9
-
-
-@dataclass(frozen=True)
-class BootstrapResult:
-    """`rp`, its Monte Carlo standard error and its interval have the shape of `epsilon`."""
-
-    estimate: float
-    rp: Floats
-    se: Floats
-    ci: Interval
-    samples: Floats | None = None
-
-
-@dataclass(frozen=True)
-class OrderingsResult:
-    """All but `estimate` and `method` have the shape of `epsilon`.
-
-    Sampled bounds have Monte Carlo standard errors. Those over all orderings have a numerical `error` instead.
-    """
-
-    estimate: float
-    lower: Floats
-    upper: Floats
-    lower_se: Floats
-    upper_se: Floats
-    lower_ci: Interval
-    upper_ci: Interval
-    error: Floats
-    method: str
 
 
 def bootstrap(
@@ -68,50 +39,64 @@ def bootstrap(
 ) -> BootstrapResult:
     """Estimate the ε-reproducibility of a statistic by the NPI bootstrap.
 
+    A resample picks one of the intervals between the values, draws a value in it, adds that to the data, and does
+    so m times. The reproducibility is the share of resamples whose statistic is within ε of the sample's.
+
     Parameters
     ----------
-    y
+    y : array_like
         The sample: at least two finite numbers, in any order. Ties are allowed.
-    epsilon
-        One distance or many, which share the same resamples.
-    statistic
-        "mean", "median", a quantile such as "q0.25", "var", "sd", "iqr", or any function of a sample.
-    n_b
+    epsilon : float or array_like
+        One distance or many, which share the same draws.
+    statistic : str or callable
+        One of "mean", "median", a quantile such as "q0.25", "var", "sd" and "iqr", or for the bootstrap any
+        function of a sample.
+    n_b : int
         The number of resamples.
-    m
+    m : int, optional
         The size of the future sample; by default that of `y`.
-    support
-        "paper" for the range widened by the largest gap, two known ends such as `(0, math.inf)`, or "unbounded".
-        An end that is None, as in `(0, None)`, follows the paper's rule.
-    level, interval
-        The confidence level and the kind of the interval for the Monte Carlo error.
-    return_samples
+    support : {"paper", "unbounded"} or tuple
+        The values that are possible: "paper" for the range widened by the largest gap, "unbounded", or two ends
+        such as ``(0, math.inf)``. An end that is None, as in ``(0, None)``, follows the paper's rule.
+    level : float
+        The confidence level of the interval for the Monte Carlo error.
+    interval : {"wilson", "wald"}
+        The kind of that interval. Wilson's does not collapse at 0 and 1.
+    return_samples : bool
         Whether to keep the resamples, a row for each.
-    rng
-        A seed or a `numpy.random.Generator`.
+    rng : int or numpy.random.Generator, optional
+        The seed or the source of the random draws.
+
+    Returns
+    -------
+    BootstrapResult
+        The `estimate`, and in the shape of `epsilon` the reproducibility `rp`, its `se` and its `ci`.
+
+    References
+    ----------
+    .. [1] F. M. Alghamdi, F. P. A. Coolen and T. Coolen-Maturi, "Reproducibility of estimates based on randomised
+       response methods", Journal of Statistical Theory and Practice, accepted manuscript.
+       Sections 3.2 and 5.1.
 
     Examples
     --------
-    >>> bootstrap([1.2, 3.1, 5.0, 2.2], epsilon=[0, 100], rng=1).rp
-    array([0., 1.])
+    >>> y = [2.9, 3.2, 0.7, -0.4, 2.8, 5.1, 1.8]
+    >>> mc.npi.bootstrap(y, epsilon=[0.5, 1.5], n_b=10_000, rng=1).rp.round(2)
+    array([0.37, 0.84])
     """
     sample, thresholds = finite_sample("y", y), Thresholds.of(epsilon)
-    intervals = Intervals.of(sample[None], future_size(m, sample.size), bounds_of(support))
-    stops, states = np.array([whole_number("n_b", n_b, 1, MAX_DRAWS)]), seeded_states(rng)
-    if return_samples and n_b * intervals.m > MAX_RETURNED_VALUES:
+    m, bounds = future_size(m, sample.size), bounds_of(support)
+    intervals = Intervals.of(sample[None], m, bounds)
+    n_b, states = whole_number("n_b", n_b, 1, MAX_DRAWS), seeded_states(rng)
+    if return_samples and n_b * m > MAX_RETURNED_VALUES:
         raise InputError(f"return_samples keeps at most {MAX_RETURNED_VALUES:,} values. Lower n_b.")
-    uncentred = (
-        Intervals.uncentred(sample, intervals.m, bounds_of(support))
-        if callable(statistic) or return_samples
-        else intervals
-    )
     if callable(statistic):
-        estimate, rp = _any_statistic(sample, uncentred, statistic, thresholds, int(n_b), states)
+        estimate, rp = _of_function(sample, Intervals.uncentred(sample, m, bounds), statistic, thresholds, n_b, states)
     else:
-        named = Statistic.named(statistic, intervals.m)
+        named = Statistic.named(statistic, m)
         estimate = float(curves.estimates([intervals], named)[0])
-        rp = curves.bootstrap_shares([intervals], [named], thresholds, stops, [states])[0, 0, 0]
-    samples = resample(uncentred, widen(states), int(n_b), True)[1][0] if return_samples else None
+        rp = curves.bootstrap_shares([intervals], [named], thresholds, np.array([n_b]), [states])[0, 0, 0]
+    samples = resampled_values(Intervals.uncentred(sample, m, bounds), widen(states), n_b) if return_samples else None
     return BootstrapResult(estimate, rp, share_se(rp, n_b), share_interval(rp, n_b, level, interval), samples)
 
 
@@ -130,22 +115,48 @@ def orderings(
 ) -> OrderingsResult:
     """Find the lower and upper ε-reproducibility of a statistic.
 
-    An ordering says how many future observations fall between each pair of neighbours in `y`. The lower
-    probability counts the orderings that must put the future estimate within ε, the upper those that can.
+    An ordering says how many future observations fall between each pair of neighbours in `y`. The lower probability
+    counts the orderings that must put the future estimate within ε, the upper those that can.
 
     Parameters
     ----------
-    n_o
-        The number of orderings to sample, or `math.inf` for all of them. That works at any size for the
-        mean, and for small samples otherwise.
-    tolerance
-        The largest numerical error to accept with `n_o=math.inf`.
-    y, epsilon, statistic, m, support, level, interval, rng
-        As for `bootstrap`, but the statistic is a named one and the support is finite.
+    y : array_like
+        The sample: at least two finite numbers, in any order. Ties are allowed.
+    epsilon : float or array_like
+        One distance or many, which share the same draws.
+    statistic : str
+        One of "mean", "median", a quantile such as "q0.25", "var", "sd" and "iqr".
+    n_o : int or float
+        The number of orderings to sample, or ``math.inf`` for all of them. That works at any size for the mean, and
+        for small samples otherwise.
+    m : int, optional
+        The size of the future sample; by default that of `y`.
+    support : "paper" or tuple
+        The values that are possible: "paper" for the range widened by the largest gap, or two finite ends. An end
+        that is None, as in ``(0, None)``, follows the paper's rule.
+    level : float
+        The confidence level of the interval for the Monte Carlo error.
+    interval : {"wilson", "wald"}
+        The kind of that interval. Wilson's does not collapse at 0 and 1.
+    tolerance : float
+        The largest numerical error to accept with ``n_o=math.inf``, from 1e-5 to 0.1.
+    rng : int or numpy.random.Generator, optional
+        The seed or the source of the random draws.
+
+    Returns
+    -------
+    OrderingsResult
+        The `estimate`, and in the shape of `epsilon` the bounds `lower` and `upper` with their errors.
+
+    References
+    ----------
+    .. [1] F. M. Alghamdi, F. P. A. Coolen and T. Coolen-Maturi, "Reproducibility of estimates based on randomised
+       response methods", Journal of Statistical Theory and Practice, accepted manuscript.
+       Sections 3.1 and 5.2.
 
     Examples
     --------
-    >>> result = orderings([1, 2, 3], epsilon=1, n_o=math.inf)
+    >>> result = mc.npi.orderings([1, 2, 3], epsilon=1, n_o=np.inf)
     >>> float(result.lower), float(result.upper)
     (0.6, 1.0)
     """
@@ -171,38 +182,76 @@ def least_epsilon(
     probability: float,
     *,
     of: Literal["lower", "upper", "bootstrap"] = "lower",
+    statistic: str | Callable[[Floats], float] = "mean",
+    n_b: int = 1000,
+    n_o: float = 1000,
+    m: int | None = None,
+    support: Support = "paper",
+    tolerance: float = TOLERANCE,
     rng: Seed = None,
-    **options: Any,
 ) -> float:
-    """The least ε whose lower, upper or bootstrap reproducibility reaches `probability`, to about nine digits.
+    """Find the least ε whose reproducibility reaches a probability.
 
-    `options` go to `orderings` or `bootstrap`.
+    This inverts `orderings`, which takes `n_o` and `tolerance`, or `bootstrap`, which takes `n_b`.
+
+    Parameters
+    ----------
+    y : array_like
+        The sample: at least two finite numbers, in any order. Ties are allowed.
+    probability : float
+        The reproducibility to reach: above 0, and up to 1.
+    of : {"lower", "upper", "bootstrap"}
+        Which reproducibility must reach it.
+    statistic : str or callable
+        One of "mean", "median", a quantile such as "q0.25", "var", "sd" and "iqr", or for the bootstrap any
+        function of a sample.
+    n_b : int
+        The number of resamples.
+    n_o : int or float
+        The number of orderings to sample, or ``math.inf`` for all of them. That works at any size for the mean, and
+        for small samples otherwise.
+    m : int, optional
+        The size of the future sample; by default that of `y`.
+    support : {"paper", "unbounded"} or tuple
+        The values that are possible: "paper" for the range widened by the largest gap, "unbounded", or two ends
+        such as ``(0, math.inf)``. An end that is None, as in ``(0, None)``, follows the paper's rule.
+    tolerance : float
+        The largest numerical error to accept with ``n_o=math.inf``, from 1e-5 to 0.1.
+    rng : int or numpy.random.Generator, optional
+        The seed or the source of the random draws.
+
+    Returns
+    -------
+    float
+        The distance, to about nine digits for the draws that were made.
 
     Examples
     --------
-    >>> round(least_epsilon([1, 2, 3], 0.8, n_o=math.inf), 6)
+    >>> round(mc.npi.least_epsilon([1, 2, 3], 0.8, n_o=np.inf), 6)
     1.333333
     """
     if of not in ("lower", "upper", "bootstrap") or not (isinstance(probability, int | float) and 0 < probability <= 1):
         raise InputError('Give a probability above 0 and up to 1, and of="lower", "upper" or "bootstrap".')
     seed = np.random.SeedSequence(seeded_states(rng)[0].tolist())
-    ladder = np.append(0, 2.0 ** np.arange(-1000, 1001, 4))
+    shared: dict[str, Any] = {"statistic": statistic, "m": m, "support": support, "rng": seed}
+
+    def curve(epsilon: Floats) -> Floats:
+        if of == "bootstrap":
+            return bootstrap(y, epsilon, n_b=n_b, **shared).rp
+        return getattr(orderings(y, epsilon, n_o=n_o, tolerance=tolerance, **shared), of)
+
+    candidates = np.append(0, 2.0 ** np.arange(-1000, 1001, 4))
     for _ in range(6):
-        result: Any = (bootstrap if of == "bootstrap" else orderings)(y, ladder, rng=seed, **options)
-        first = int(np.argmax(np.append(getattr(result, "rp" if of == "bootstrap" else of)[:-1] >= probability, True)))
+        is_enough = np.append(curve(candidates)[:-1] >= probability, True)
+        first = int(np.argmax(is_enough))
         if first == 0:
-            break
-        ladder = np.linspace(ladder[first - 1], ladder[first], 128)
-    return float(ladder[-1 if first else 0])
+            return float(candidates[0])
+        candidates = np.linspace(candidates[first - 1], candidates[first], 128)
+    return float(candidates[-1])
 
 
-def _any_statistic(
-    sample: Floats,
-    intervals: Intervals,
-    function: Callable[[Floats], float],
-    epsilon: Thresholds,
-    n_b: int,
-    states: States,
+def _of_function(
+    sample: Floats, intervals: Intervals, function: Callable[..., float], epsilon: Thresholds, n_b: int, states: States
 ) -> tuple[float, Floats]:
     def evaluate(rows: Floats) -> Floats:
         values = [function(row) for row in rows]
@@ -210,11 +259,12 @@ def _any_statistic(
             raise InputError("The statistic must return one finite number for every sample.")
         return np.array(values, float)
 
-    (estimate,), streams = evaluate(sample[None].copy()), widen(states)
-    tally = ThresholdCounts(epsilon, np.array([n_b]), np.array([8 * np.spacing(abs(estimate))]))
-    for count in curves.pieces(n_b, intervals.m):
-        tally.add(np.abs(evaluate(resample(intervals, streams, count, True)[1][0]) - estimate)[None])
-    return float(estimate), tally.shares()[0, 0]
+    (estimate,) = evaluate(sample[None].copy())
+    streams = widen(states)
+    within = ThresholdCounts(epsilon, np.array([n_b]), np.array([8 * np.spacing(abs(estimate))]))
+    for count in curves.split_draws(n_b, intervals.m):
+        within.add(np.abs(evaluate(resampled_values(intervals, streams, count)) - estimate)[None])
+    return float(estimate), within.shares()[0, 0]
 
 
 def _over_all(intervals: Intervals, statistic: Statistic, epsilon: Thresholds, tolerance: float) -> tuple[Floats, str]:

@@ -1,4 +1,4 @@
-"""The n + 1 intervals into which a sample cuts its support."""
+"""The n + 1 intervals into which a sample cuts its support, and what they say of the next observation."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcengine._utils.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, whole_number
+from mcengine._utils.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, numeric, whole_number
 from mcengine.errors import InputError
 
 Support: TypeAlias = Literal["paper", "unbounded"] | tuple[float | None, float | None]
@@ -31,15 +31,74 @@ UNBOUNDED = Bounds(-math.inf, math.inf)
 
 
 def finite_support(y: ArrayLike) -> tuple[float, float]:
-    """The range of `y`, widened at each end by the largest gap between neighbours.
+    """Widen the range of a sample at each end by the largest gap between neighbours.
+
+    Parameters
+    ----------
+    y : array_like
+        The sample: at least two finite numbers, in any order. Ties are allowed.
+
+    Returns
+    -------
+    tuple of float
+        The two ends that ``support="paper"`` stands for.
+
+    References
+    ----------
+    .. [1] F. M. Alghamdi, F. P. A. Coolen and T. Coolen-Maturi, "Reproducibility of estimates based on randomised
+       response methods", Journal of Statistical Theory and Practice, accepted manuscript.
+       Example 6.1.
 
     Examples
     --------
-    >>> finite_support([1, 2, 5])
+    >>> mc.npi.finite_support([1, 2, 5])
     (-2.0, 8.0)
     """
     edges = edges_of(finite_sample("y", y)[None])[0]
     return float(edges[0]), float(edges[-1])
+
+
+def probability(y: ArrayLike, event: ArrayLike, *, support: Support = "unbounded") -> tuple[float, float]:
+    """Find the lower and upper probability of an event about the next observation.
+
+    Parameters
+    ----------
+    y : array_like
+        The sample: at least two finite numbers, in any order. Ties are allowed.
+    event : array_like
+        A closed interval ``(low, high)``, or a list of them for their union.
+    support : {"paper", "unbounded"} or tuple
+        The values that are possible: "paper" for the range widened by the largest gap, "unbounded", or two ends
+        such as ``(0, math.inf)``. An end that is None, as in ``(0, None)``, follows the paper's rule.
+
+    Returns
+    -------
+    tuple of float
+        The shares of the n + 1 intervals that lie inside the event, and that meet it. Tied values make a point.
+
+    References
+    ----------
+    .. [1] F. M. Alghamdi, F. P. A. Coolen and T. Coolen-Maturi, "Reproducibility of estimates based on randomised
+       response methods", Journal of Statistical Theory and Practice, accepted manuscript.
+       Section 3.
+
+    Examples
+    --------
+    >>> mc.npi.probability([1, 2, 3], (1, 2.5))
+    (0.25, 0.5)
+    """
+    edges = edges_of(finite_sample("y", y)[None], bounds_of(support))[0]
+    parts = np.atleast_2d(numeric("event", event))
+    if parts.shape[1:] != (2,) or not (parts[:, 0] <= parts[:, 1]).all():
+        raise InputError("event must be an interval (low, high) with its ends in order, or a list of them.")
+    parts = parts[np.argsort(parts[:, 0])]
+    is_apart = np.append(True, parts[1:, 0] > np.maximum.accumulate(parts[:-1, 1]))
+    lows, highs = parts[is_apart, 0], np.maximum.reduceat(parts[:, 1], np.flatnonzero(is_apart))
+    left, right = edges[:-1], edges[1:]
+    reached = np.append(-np.inf, highs)  # by the parts before each place in `lows`
+    inside = reached[np.searchsorted(lows, left, side="right")] >= right
+    meets = inside | (reached[np.searchsorted(lows, right)] > left)
+    return float(inside.mean()), float(meets.mean())
 
 
 def future_size(m: object, n: int) -> int:

@@ -37,32 +37,67 @@ def test_the_limit_of_table_8():
     assert found.error <= 1e-4
 
 
-def test_against_independent_figures(shared_rows):
-    for row in shared_rows("reference/paper_orderings.csv"):
-        found = npi.orderings(
-            representative(int(row["n"]), float(row["variance"])), float(row["epsilon"]), n_o=math.inf
-        )
-        assert (found.lower, found.upper) == pytest.approx(
-            (float(row["exact_lower"]), float(row["exact_upper"])), abs=2e-5
-        )
+# The settings of the paper's Tables 7 and 9 to 14, with bounds that were computed independently to about 10⁻⁵.
+INDEPENDENT = [
+    (5, 8.1673, 1, 0.16667, 0.78571),
+    (30, 8.1673, 1, 0.74964, 0.91843),
+    (100, 8.1673, 1, 0.97903, 0.99319),
+    (1000, 8.1673, 1, 1.0, 1.0),
+    (100, 4.5376, 0.1, 0.12437, 0.39912),
+    (100, 4.5376, 0.7, 0.96927, 0.98936),
+    (300, 4.5376, 0.1, 0.35399, 0.51598),
+    (300, 4.5376, 0.7, 0.99989, 0.99997),
+    (500, 4.5376, 0.1, 0.48282, 0.60129),
+    (500, 4.5376, 0.7, 1.0, 1.0),
+    (100, 7.3573, 0.1, 0.06674, 0.34736),
+    (100, 7.3573, 0.7, 0.90436, 0.95958),
+    (300, 7.3573, 0.1, 0.26241, 0.43496),
+    (300, 7.3573, 0.7, 0.9976, 0.99901),
+    (500, 7.3573, 0.1, 0.37428, 0.50588),
+    (500, 7.3573, 0.7, 0.99993, 0.99997),
+    (100, 6.6221, 0.1, 0.07816, 0.35774),
+    (100, 6.6221, 0.7, 0.92237, 0.96841),
+    (300, 6.6221, 0.1, 0.28087, 0.45148),
+    (300, 6.6221, 0.7, 0.99864, 0.99947),
+    (500, 6.6221, 0.1, 0.39651, 0.52566),
+    (500, 6.6221, 0.7, 0.99997, 0.99999),
+    (100, 6.1796, 0.1, 0.08599, 0.36482),
+    (100, 6.1796, 0.7, 0.93303, 0.97346),
+    (300, 6.1796, 0.1, 0.29344, 0.46268),
+    (300, 6.1796, 0.7, 0.99909, 0.99965),
+    (500, 6.1796, 0.1, 0.41155, 0.53898),
+    (500, 6.1796, 0.7, 0.99998, 0.99999),
+    (100, 13.7664, 0.1, 0.01418, 0.29475),
+    (100, 13.7664, 0.7, 0.7597, 0.87871),
+    (300, 13.7664, 0.1, 0.16846, 0.34937),
+    (300, 13.7664, 0.7, 0.97193, 0.98554),
+    (500, 13.7664, 0.1, 0.25885, 0.40124),
+    (500, 13.7664, 0.7, 0.99607, 0.99799),
+]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(
-    ("n", "m"),
-    [
-        (13, 13),
-        (40, 5),
-        pytest.param(6, 50, marks=pytest.mark.slow),
-        pytest.param(15, 15, marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.parametrize(("n", "variance", "epsilon", "lower", "upper"), INDEPENDENT)
+def test_against_independent_figures(n, variance, epsilon, lower, upper):
+    found = npi.orderings(representative(n, variance), epsilon, n_o=math.inf)
+    assert (found.lower, found.upper) == pytest.approx((lower, upper), abs=2e-5)
+
+
+def rough_cases():
+    for kind in KINDS:
+        is_heavy = kind in ("tied", "whole but one", "mostly zero")
+        yield pytest.param(kind, 13, 13, marks=[pytest.mark.slow] if is_heavy else [])
+        yield pytest.param(kind, 40, 5, marks=[pytest.mark.slow] if is_heavy else [])
+        yield pytest.param(kind, 6, 50, marks=pytest.mark.slow)
+        yield pytest.param(kind, 15, 15, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("kind", "n", "m"), list(rough_cases()))
 def test_inversion_never_claims_more_than_enumeration_shows(kind, n, m):
     """Small samples are the roughest, and their truth is known."""
     y = messy_sample(kind, n, np.random.default_rng(n))
     epsilon = np.append(np.linspace(0, 1.5 * y.std(), 25), np.arange(1, 8) / m)
     truth = npi.orderings(y, epsilon, n_o=math.inf, m=m)
-    (lower, upper, error), _ = exact._Laws([Intervals.of(y[None], m)], 3e-4).invert(epsilon, 2**15, 1e-5)
+    (lower, upper), error, _ = exact._FutureMeans([Intervals.of(y[None], m)], 3e-4).invert(epsilon, 2**15, 1e-5)
     assert truth.method == "enumeration"
     assert (np.abs([lower - truth.lower, upper - truth.upper]) <= error).all()
 
@@ -96,16 +131,28 @@ def test_messy_samples_against_a_long_run(kind):
     check_against_sampling(kind, 1, 1e-4, 2 * 10**8)
 
 
+@pytest.fixture(scope="module", params=range(3))
+def curves(request):
+    return npi.orderings(np.random.default_rng(request.param).normal(size=60), np.linspace(0, 1.2, 30), n_o=math.inf)
+
+
+def test_the_lower_bound_is_below_the_upper(curves):
+    assert (curves.lower <= curves.upper).all()
+
+
+def test_bounds_rise_with_epsilon(curves):
+    assert (np.diff([curves.lower, curves.upper]) >= 0).all()
+
+
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.integers(0, 1000), st.floats(-1e4, 1e4), st.floats(1e-3, 1e3))
-def test_order_monotony_and_invariance(seed, shift, scale):
+def test_bounds_do_not_depend_on_shift_and_scale(seed, shift, scale):
     y, epsilon = np.random.default_rng(seed).normal(size=60), np.linspace(0, 1.2, 30)
     plain, moved = (
         npi.orderings(y, epsilon, n_o=math.inf),
         npi.orderings(shift + scale * y, scale * epsilon, n_o=math.inf),
     )
-    assert (plain.lower <= plain.upper).all()
-    assert (np.diff([plain.lower, plain.upper]) >= 0).all()
     assert (np.abs([plain.lower - moved.lower, plain.upper - moved.upper]) <= plain.error + moved.error).all()
 
 

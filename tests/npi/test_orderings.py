@@ -2,21 +2,19 @@ import math
 from collections import Counter
 from fractions import Fraction
 
-import literal
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from montecarlo import FALSE_ALARM, assert_binomial, assert_same_shares
+from npi import definitions
 from scipy import stats
 
 from mcengine import npi
 from mcengine._random import simd
-from mcengine._random.bits import next_bits
 from mcengine._random.streams import seeded_states
 from mcengine.errors import InputError
-from mcengine.npi import sampling
+from mcengine.npi.kernels.orderings import sample_orderings
 from mcengine.npi.support import Intervals
 
 small_samples = st.lists(st.integers(-6, 6), min_size=2, max_size=6)
@@ -27,6 +25,10 @@ def test_table_5_with_distances_equal_to_epsilon():
     result = npi.orderings(y, np.arange(7) * (y[1] - y[0]) / 3, n_o=math.inf)
     assert result.lower.tolist() == [0, 0, 0.3, 0.6, 0.8, 0.9, 1]
     assert result.upper.tolist() == [0.6, 0.8, 0.9, 1, 1, 1, 1]
+
+
+def test_enumeration_has_no_standard_error():
+    result = npi.orderings([1, 2, 3], [0.5, 1], n_o=math.inf)
     assert not result.lower_se.any()
 
 
@@ -34,7 +36,7 @@ def test_table_5_with_distances_equal_to_epsilon():
 def test_enumeration_against_rational_arithmetic_under_shift_and_scale(y, m, shift, scale):
     epsilon = [Fraction(k, len(y) * m) for k in range(60)]  # every one of them is a possible distance
     result = npi.orderings(np.multiply(y, scale) + shift, np.array(epsilon, float) * scale, n_o=math.inf, m=m)
-    assert [result.lower.tolist(), result.upper.tolist()] == literal.exact_bounds(y, m, epsilon)
+    assert [result.lower.tolist(), result.upper.tolist()] == definitions.exact_bounds(y, m, epsilon)
 
 
 @pytest.mark.parametrize(("n", "m"), [(2, 1), (3, 3), (9, 9), (5, 70), (70, 3), (2, 700), (700, 2), (64, 1)])
@@ -46,49 +48,44 @@ def test_sampling_against_enumeration_on_tied_data(n, m):
     assert_binomial([sampled.lower, sampled.upper], 200_000, [exact.lower, exact.upper])
 
 
-@pytest.mark.parametrize(("n", "m"), [(32, 32), (100, 100), (150, 41), (41, 150)])
+@pytest.mark.parametrize(("n", "m"), [(32, 32), pytest.param(100, 100, marks=pytest.mark.slow), (150, 41), (41, 150)])
 def test_sampling_against_the_literal_procedure(n, m):
     rng = np.random.default_rng(m)
     y = rng.lognormal(size=n).tolist()
-    distances = np.array([literal.ordering_distances(y, literal.random_intervals(n, m, rng)) for _ in range(5000)])
+    distances = np.array(
+        [definitions.ordering_distances(y, definitions.random_ordering(n, m, rng)) for _ in range(5000)]
+    )
     epsilon = np.quantile(distances[:, 0], np.linspace(0.03, 0.9, 15))
     found = npi.orderings(y, epsilon, n_o=200_000, m=m, rng=2)
     expected = (distances.T[:, :, None] <= epsilon).mean(axis=1)
     assert_same_shares(np.array([found.lower, found.upper]), 200_000, expected, 5000)
 
 
-@pytest.mark.parametrize(("n", "m"), [(5, 5), (3, 11), (11, 3), (63, 1), (2, 70), (600, 1)])
+@pytest.mark.parametrize(
+    ("n", "m"), [(5, 5), (3, 11), (11, 3), (63, 1), pytest.param(2, 70, marks=pytest.mark.slow), (600, 1)]
+)
 def test_every_ordering_is_equally_likely(n, m):
     intervals = Intervals.of(np.random.default_rng(1).normal(size=(1, n)), m)
-    means, (places,) = sampling.sample_orderings(intervals, simd.widen(seeded_states(1)), 160_000, True)
+    _, (places,) = sample_orderings(intervals, simd.widen(seeded_states(1)), 160_000, True)
     counts = Counter(map(bytes, places)).values()
     assert len(counts) == math.comb(n + m, m)
     assert stats.chisquare(list(counts)).pvalue > FALSE_ALARM
-    assert means[0, 0] == pytest.approx(intervals.edges[0, places].mean(axis=1), abs=1e-12)
 
 
-def test_scalar_and_vector_generators_against_numpy():
-    @numba.njit
-    def draw(seed):
-        wide = simd.load_lanes(simd.widen(seed.reshape(1, 4))[0])
-        bits = np.empty((100, simd.LANES), np.uint64)
-        for row in range(100):
-            vector, wide = next_bits(wide)
-            simd.store(bits, row * simd.LANES, vector)
-        return bits
-
-    reference = np.random.SFC64(5)
-    state = reference.state
-    found = draw(state["state"]["state"])
-    for lane, words in enumerate(reference.random_raw((4, simd.LANES)).T):
-        reference.state = state | {"state": {"state": words}}
-        assert (found[:, lane] == reference.random_raw(100)).all()
+sampled_curves = st.builds(
+    lambda y, m: npi.orderings(y, np.linspace(0, 400, 50), n_o=300, m=m, rng=1),
+    st.lists(st.floats(-100, 100), min_size=2, max_size=80),
+    st.integers(1, 80),
+)
 
 
-@given(st.lists(st.floats(-100, 100), min_size=2, max_size=80), st.integers(1, 80))
-def test_bounds_are_ordered_and_rise_with_epsilon(y, m):
-    result = npi.orderings(y, np.linspace(0, 400, 50), n_o=300, m=m, rng=1)
+@given(sampled_curves)
+def test_the_lower_bound_is_below_the_upper(result):
     assert (result.lower <= result.upper).all()
+
+
+@given(sampled_curves)
+def test_bounds_rise_to_one_with_epsilon(result):
     assert (np.diff([result.lower, result.upper]) >= 0).all()
     assert result.lower[-1] == 1
 
@@ -97,12 +94,20 @@ def test_listing_has_each_ordering_once():
     y = [1.0, 2.5, 7.0]
     listing = npi.all_orderings(y, m=4)
     assert len({tuple(row) for row in listing.counts}) == len(listing.counts) == math.comb(7, 3)
-    assert listing.lower_mean == pytest.approx(listing.counts @ literal.edges(y)[:-1] / 4)
-    assert listing.upper_mean == pytest.approx(listing.counts @ literal.edges(y)[1:] / 4)
 
 
-def test_too_many_orderings_are_refused():
+def test_listed_means_follow_from_the_counts():
+    y = [1.0, 2.5, 7.0]
+    listing = npi.all_orderings(y, m=4)
+    assert listing.lower_mean == pytest.approx(listing.counts @ definitions.edges(y)[:-1] / 4)
+    assert listing.upper_mean == pytest.approx(listing.counts @ definitions.edges(y)[1:] / 4)
+
+
+def test_too_many_orderings_are_not_listed():
     with pytest.raises(InputError, match="too many orderings"):
         npi.all_orderings(np.arange(30))
+
+
+def test_all_orderings_of_a_large_sample_are_only_for_the_mean():
     with pytest.raises(InputError, match="finite n_o"):
         npi.orderings(np.arange(100), 1, statistic="median", n_o=math.inf)

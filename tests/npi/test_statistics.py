@@ -1,12 +1,12 @@
 import itertools
 import math
 
-import literal
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from montecarlo import FALSE_ALARM, assert_binomial, assert_same_shares
+from npi import definitions
 from scipy import optimize, stats
 
 from mcengine import npi
@@ -23,13 +23,14 @@ PLAIN = {
 }
 each_statistic = pytest.mark.parametrize("name", PLAIN)
 Y = np.array([0.3, 1.1, 1.1, 2.9, 4.0, 9.5])
+EPSILON = np.linspace(0.01, 12, 25)
 
 
 @each_statistic
-@pytest.mark.parametrize("m", [2, 3, 5])
+@pytest.mark.parametrize("m", [2, 3, pytest.param(5, marks=pytest.mark.slow)])
 def test_ranges_against_brute_force(name, m):
     """Every corner of the box, and for the convex variance a numerical minimum too."""
-    edges = np.array(literal.edges(Y[:4]))
+    edges = np.array(definitions.edges(Y[:4]))
     places = np.array(list(itertools.combinations_with_replacement(range(5), m)), np.int32)
     for intervals, least, most in zip(places, *Statistic.named(name, m).range(edges, places), strict=True):
         box = [(edges[i], edges[i + 1]) for i in intervals]
@@ -44,19 +45,51 @@ def test_sampled_orderings_against_enumeration(name):
     epsilon = np.linspace(0, 12, 25)
     every = npi.orderings(Y, epsilon, statistic=name, n_o=math.inf, m=9)
     sampled = npi.orderings(Y, epsilon, statistic=name, n_o=100_000, m=9, rng=1)
-    assert every.estimate == pytest.approx(PLAIN[name](Y))
     assert_binomial([sampled.lower, sampled.upper], 100_000, [every.lower, every.upper])
 
 
 @each_statistic
-def test_bootstrap_against_its_own_samples_a_function_and_the_bounds(name):
-    epsilon = np.linspace(0.01, 12, 25)
-    found = npi.bootstrap(Y, epsilon, statistic=name, n_b=500, m=9, return_samples=True, rng=1)
+def test_the_estimate_against_numpy(name):
+    assert npi.orderings(Y, 1, statistic=name, rng=1).estimate == pytest.approx(PLAIN[name](Y))
+
+
+def bootstrap(statistic):
+    return npi.bootstrap(Y, EPSILON, statistic=statistic, n_b=500, m=9, return_samples=True, rng=1)
+
+
+@each_statistic
+def test_bootstrap_against_its_own_samples(name):
+    found = bootstrap(name)
     distances = np.abs([PLAIN[name](sample) - PLAIN[name](Y) for sample in found.samples])
-    assert (found.rp == (distances[:, None] <= epsilon).mean(axis=0)).all()
-    assert (found.rp == npi.bootstrap(Y, epsilon, statistic=PLAIN[name], n_b=500, m=9, rng=1).rp).all()
-    bounds = npi.orderings(Y, epsilon, statistic=name, n_o=math.inf, m=9)
-    assert_binomial(found.rp, 500, found.rp.clip(bounds.lower, bounds.upper))
+    assert (found.rp == (distances[:, None] <= EPSILON).mean(axis=0)).all()
+
+
+@each_statistic
+def test_bootstrap_of_a_name_against_that_of_a_function(name):
+    assert (bootstrap(name).rp == bootstrap(PLAIN[name]).rp).all()
+
+
+@each_statistic
+def test_bootstrap_lies_between_the_bounds(name):
+    rp, bounds = bootstrap(name).rp, npi.orderings(Y, EPSILON, statistic=name, n_o=math.inf, m=9)
+    assert_binomial(rp, 500, rp.clip(bounds.lower, bounds.upper))
+
+
+sampled_curves = st.builds(
+    lambda name, y: npi.orderings(y, np.arange(0, 60, 0.5), statistic=name, n_o=200, rng=1),
+    st.sampled_from(list(PLAIN)),
+    st.lists(st.integers(-20, 20), min_size=2, max_size=30),
+)
+
+
+@given(sampled_curves)
+def test_the_lower_bound_is_below_the_upper(result):
+    assert (result.lower <= result.upper).all()
+
+
+@given(sampled_curves)
+def test_bounds_rise_with_epsilon(result):
+    assert (np.diff([result.lower, result.upper]) >= 0).all()
 
 
 @given(
@@ -64,14 +97,12 @@ def test_bootstrap_against_its_own_samples_a_function_and_the_bounds(name):
     st.lists(st.integers(-20, 20), min_size=2, max_size=30),
     st.integers(-1000, 1000),
 )
-def test_order_monotony_and_invariance(name, y, shift):
+def test_bounds_do_not_depend_on_shift_and_scale(name, y, shift):
     epsilon = np.arange(0, 60, 0.5)
     plain = npi.orderings(y, epsilon, statistic=name, n_o=200, rng=1)
     moved = npi.orderings(
         np.multiply(y, 0.1) + shift, epsilon * 0.1 ** (1 + (name == "var")), statistic=name, n_o=200, rng=1
     )
-    assert (plain.lower <= plain.upper).all()
-    assert (np.diff([plain.lower, plain.upper]) >= 0).all()
     np.testing.assert_array_equal([plain.lower, plain.upper], [moved.lower, moved.upper])
 
 
@@ -92,13 +123,18 @@ def literal_with_tails(y, m, is_half_line, rng):
     return (sum(points) - sum(y)) / m
 
 
-@pytest.mark.parametrize("support", ["unbounded", (0, math.inf)])
+@pytest.mark.parametrize("support", [pytest.param("unbounded", marks=pytest.mark.slow), (0, math.inf)])
 def test_tails_against_the_literal_procedure(support):
     rng = np.random.default_rng(1)
     means = [literal_with_tails(Y.tolist(), 8, support != "unbounded", rng) for _ in range(10_000)]
     samples = npi.bootstrap(Y, 1, n_b=100_000, m=8, support=support, return_samples=True, rng=2).samples
     assert stats.ks_2samp(samples.mean(axis=1), means).pvalue > FALSE_ALARM
-    assert (samples.min() > 0) == (support != "unbounded")
+
+
+@pytest.mark.parametrize(("support", "stays_positive"), [("unbounded", False), ((0, math.inf), True)])
+def test_only_a_half_line_keeps_resamples_positive(support, stays_positive):
+    samples = npi.bootstrap(Y, 1, n_b=100_000, m=8, support=support, return_samples=True, rng=2).samples
+    assert (samples.min() > 0) == stays_positive
 
 
 def test_a_half_line_that_ends_above_mirrors_one_that_starts_below():
@@ -109,11 +145,14 @@ def test_a_half_line_that_ends_above_mirrors_one_that_starts_below():
     assert_same_shares(first, 10**5, second, 10**5)
 
 
-def test_known_bounds():
+def test_the_default_support_is_the_finite_support():
     assert (
         npi.orderings(Y, 3, n_o=math.inf, support=npi.finite_support(Y)).lower
         == npi.orderings(Y, 3, n_o=math.inf).lower
     )
+
+
+def test_resamples_fill_a_known_support():
     samples = npi.bootstrap(Y, 1, support=(0, 10), return_samples=True, rng=1).samples
     assert 0 < samples.min() < 0.3 < 9.5 < samples.max() < 10
 
@@ -126,7 +165,7 @@ def test_the_next_observation():
     assert npi.probability([1, 2, 3], (0, 1), support=(0, 9)) == (0.25, 0.25)
 
 
-def test_the_least_epsilon():
+def test_the_least_epsilon_of_the_bootstrap_is_a_quantile_of_its_distances():
     found = npi.bootstrap(
         Y,
         1,
@@ -137,7 +176,13 @@ def test_the_least_epsilon():
     assert npi.least_epsilon(Y, 0.9, of="bootstrap", n_b=1000, rng=1) == pytest.approx(
         np.sort(abs(found.samples.mean(axis=1) - Y.mean()))[899]
     )
+
+
+def test_the_least_epsilon_can_be_zero():
     assert npi.least_epsilon([1, 2, 3], 0.5, of="upper", n_o=math.inf) == 0
+
+
+def test_the_least_epsilon_inverts_the_exact_lower_bound():
     y = stats.norm.ppf(np.arange(1, 61) / 61)
     assert npi.orderings(y, npi.least_epsilon(y, 0.9, n_o=math.inf), n_o=math.inf).lower == pytest.approx(0.9, abs=1e-6)
 

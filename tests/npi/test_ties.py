@@ -10,6 +10,7 @@ from scipy import stats
 from mcengine import InputError, designs, npi
 
 ALTERNATIVES = ["two-sided", "greater", "less"]
+X, Y = [2, 2, 3, 3], [1, 2, 2, 2]
 
 
 def likert(*counts):
@@ -31,20 +32,27 @@ def bounds(decision, first, second):
 
 def test_a_quartile_of_likert_answers_is_not_rejected():
     assert not npi.quantile_test(likert(10, 20, 30, 30, 10), 0.25, 2).rejects
+
+
+def test_the_median_of_a_constant_sample_is_not_rejected():
     assert not npi.sign_test([3, 3, 3], 3).rejects
 
 
-def test_ranks_of_likert_answers():
+def test_the_p_value_of_ranks_of_likert_answers():
     assert npi.rank_sum_test(likert(45, 4, 1), likert(34, 11, 5), alpha=0.008, n_o=1).rejects
     assert not npi.rank_sum_test(likert(45, 4, 1), likert(34, 11, 5), alpha=0.006, n_o=1).rejects
+
+
+def test_equal_likert_samples_have_close_bounds():
     same = npi.rank_sum_test(*[likert(10, 20, 40, 20, 10)] * 2, rng=1)
     assert 0.8 < same.lower <= same.upper < same.lower + 0.01
 
 
+@pytest.mark.parametrize("rounds", [3, pytest.param(10, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("alternative", ALTERNATIVES)
-def test_decisions_against_scipy(alternative):
+def test_decisions_against_scipy(alternative, rounds):
     rng, found = np.random.default_rng(1), []
-    for n in (3, 6, 9, 14, 20, 60, 200) * 10:
+    for n in (3, 6, 9, 14, 20, 60, 200) * rounds:
         x, y = (rng.choice(5, size, p=rng.dirichlet([3] * 5)) for size in (n, n + 2))
         x[0] = x[1] = 1 + 2 * rng.integers(2)
         options = {"alternative": alternative, "alpha": rng.uniform(0.01, 0.4)}
@@ -71,10 +79,17 @@ def test_decisions_against_scipy(alternative):
 
 @pytest.mark.parametrize("alternative", ["greater", "less"])
 @pytest.mark.parametrize("y", [[0, 0, 1, 1, -1], [2, 2, 2, -3, 0], [-1, -1, 0, 0, 0]])
-def test_one_sample_bounds_against_every_ordering(y, alternative):
+def test_quantile_bounds_against_every_ordering(y, alternative):
     def by_count(rows):
         return [stats.quantile_test(row, q=0, p=0.4, alternative=alternative).pvalue <= 0.35 for row in rows]
 
+    found = npi.quantile_test(y, 0.4, 0, alternative=alternative, alpha=0.35)
+    assert [found.lower, found.upper] == pytest.approx(bounds(by_count([y])[0], *map(by_count, extremes(y))))
+
+
+@pytest.mark.parametrize("alternative", ["greater", "less"])
+@pytest.mark.parametrize("y", [[0, 0, 1, 1, -1], [2, 2, 2, -3, 0], [-1, -1, 0, 0, 0]])
+def test_signed_rank_bounds_against_every_ordering(y, alternative):
     def by_ranks(rows):
         signs = np.array(list(itertools.product([0, 1], repeat=5)))
         ranks = np.nan_to_num(
@@ -83,18 +98,20 @@ def test_one_sample_bounds_against_every_ordering(y, alternative):
         excess = ranks @ signs.T - (ranks * np.greater(rows, 0)).sum(axis=1, keepdims=True)
         return (excess * (1 if alternative == "greater" else -1) >= 0).mean(axis=1) <= 0.3
 
-    found = npi.quantile_test(y, 0.4, 0, alternative=alternative, alpha=0.35)
-    assert [found.lower, found.upper] == pytest.approx(bounds(by_count([y])[0], *map(by_count, extremes(y))))
     found = npi.signed_rank_test(y, alternative=alternative, alpha=0.3, n_o=50_000, rng=1)
     assert_binomial([found.lower, found.upper], 50_000, bounds(by_ranks([y])[0], *map(by_ranks, extremes(y))))
 
 
-def test_two_sample_bounds_against_every_ordering():
-    x, y = [2, 2, 3, 3], [1, 2, 2, 2]
-    (x_left, x_right), (y_left, y_right) = extremes(x), extremes(y)
+def assert_two_sample_bounds(found, rejects):
+    (x_left, x_right), (y_left, y_right) = extremes(X), extremes(Y)
     i, j = np.indices((70, 70)).reshape(2, -1)
     pairs = [(x_left[i], y_right[j]), (x_right[i], y_left[j])]
 
+    assert found.rejects == rejects([X], [Y])[0]
+    assert_binomial([found.lower, found.upper], 10**5, bounds(found.rejects, *(rejects(*pair) for pair in pairs)))
+
+
+def test_rank_sum_bounds_against_every_ordering():
     def by_ranks(x, y):
         is_tied = (np.diff(np.sort(np.hstack([x, y])), axis=1) == 0).any(axis=1)
         normal, exact = (
@@ -102,15 +119,14 @@ def test_two_sample_bounds_against_every_ordering():
         )
         return np.where(is_tied, normal, exact) <= 0.15
 
+    assert_two_sample_bounds(npi.rank_sum_test(X, Y, alternative="greater", alpha=0.15, n_o=10**5, rng=1), by_ranks)
+
+
+def test_precedence_bounds_against_every_ordering():
     def precedes(x, y):  # many of y before the second of x
         return stats.nhypergeom(8, 4, 2).sf((np.array(y) < np.sort(x)[:, 1:2]).sum(axis=1) - 1) <= 0.25
 
-    for found, rejects in (
-        (npi.rank_sum_test(x, y, alternative="greater", alpha=0.15, n_o=10**5, rng=1), by_ranks),
-        (npi.precedence_test(y, x, 2, alpha=0.25, n_o=10**5, rng=1), precedes),
-    ):
-        assert found.rejects == rejects([x], [y])[0]
-        assert_binomial([found.lower, found.upper], 10**5, bounds(found.rejects, *(rejects(*pair) for pair in pairs)))
+    assert_two_sample_bounds(npi.precedence_test(Y, X, 2, alpha=0.25, n_o=10**5, rng=1), precedes)
 
 
 def test_resamples_that_must_tie_do_so_to_the_last_bit():

@@ -1,4 +1,4 @@
-"""Orderings drawn at random: n + m bits, of which the n ones stand for the data."""
+"""Orderings, drawn at random or taken in turn. A random one is n + m bits, whose n ones stand for the data."""
 
 import math
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from mcengine._random.bits import State, count_ones, index_below, load_state, ne
 from mcengine._random.simd import LANES, aligned_zeros, load, store
 from mcengine._random.streams import States
 from mcengine._utils.compilation import inline, kernel
-from mcengine._utils.validation import Floats
+from mcengine._utils.validation import Floats, Ints
 from mcengine.npi.support import Intervals
 
 GROUP = 32
@@ -56,6 +56,7 @@ def _recipe(n: int, m: int) -> _Recipe:
 
 @kernel
 def _draw(samples: Floats, m: int, recipe: _Recipe, streams: States, means: Floats, places: Any) -> None:
+    """Defined by `definitions.random_ordering`, in distribution, and `definitions.mean_range`."""
     n, share = samples.shape[1] - 2, 1 / m
     gaps_below, gaps_above = aligned_zeros(n, np.float64), aligned_zeros(n, np.float64)
     width = -(-(n + m) // (64 * LANES)) * LANES
@@ -68,7 +69,7 @@ def _draw(samples: Floats, m: int, recipe: _Recipe, streams: States, means: Floa
     zeros = aligned_zeros(places.shape[2] + 64, np.int32)
     for row in range(len(streams)):
         edges = samples[row % len(samples)]
-        for j in range(n if row < len(samples) else 0):
+        for j in range(n if row < len(samples) else 0):  # streams that share a sample share its gaps
             gaps_below[j], gaps_above[j] = edges[j + 1] - edges[j], edges[j + 2] - edges[j + 1]
         wide_state, state = simd.load_lanes(streams[row]), load_state(streams[row])
         for first in range(0, means.shape[2], GROUP):
@@ -95,7 +96,8 @@ def _draw(samples: Floats, m: int, recipe: _Recipe, streams: States, means: Floa
 @inline
 def _draw_bits(words: States, width: int, in_use: States, n: int, recipe: _Recipe, jobs: States, state: Any) -> Any:
     """Fill each row of `words`, and give it a job: the flips that it needs, the row, and the bit to keep."""
-    lowest, row = count_ones(np.uint64((recipe.density - 1) & ~recipe.density & 255)), 0
+    lowest = count_ones(np.uint64((recipe.density - 1) & ~recipe.density & 255))  # the density's trailing zeros
+    row = 0
     while row < GROUP:
         ones = nothing = load(in_use, width)
         for first in range(0, width, LANES):
@@ -129,15 +131,15 @@ def _correct_counts(words: States, width: int, size: int, jobs: States, state: S
             shift = position & np.uint64(63)
             flip = ((words[place] >> shift) ^ job) & np.uint64(job >= one_flip)
             words[place] ^= flip << shift
-            jobs[kept] = job = job - flip * one_flip
-            kept += np.uint64(job >= one_flip)
+            jobs[kept] = rest = job - flip * one_flip
+            kept += np.uint64(rest >= one_flip)
         waiting = kept
     return state
 
 
 @inline
 def _find_ones(words: States, first: int, size: int, invert: np.uint64, places: Any) -> None:
-    """A byte at a time."""
+    """Write the positions of a row's ones to `places`, a byte at a time."""
     found = 0
     start = load(_RANKS, 0) & 0
     for w in range(first, first + (size + 63) // 64):
@@ -160,3 +162,46 @@ def _weighted_gaps(ones: Any, n: int, gaps_below: Floats, gaps_above: Floats) ->
         above = above + futures * load(gaps_above, j)
         ranks = ranks + LANES
     return simd.total(below), simd.total(above)
+
+
+class Walk(NamedTuple):
+    """A depth-first walk through all orderings, by level. A level puts some futures into one interval."""
+
+    interval: Ints
+    remaining: Ints
+    placed: Ints
+    sums: Floats
+    """Of the left and of the right ends of the futures that earlier levels placed."""
+
+    @classmethod
+    def start(cls, n: int, m: int) -> "Walk":
+        levels = min(n, m) + 2
+        return cls(np.zeros(levels, np.int64), np.full(levels, m), np.zeros(levels, np.int64), np.zeros((2, levels)))
+
+
+@kernel
+def next_means(edges: Floats, m: int, walk: Walk, depth: int, count: int) -> tuple[Floats, int]:
+    """The least and the greatest future mean of the next `count` orderings, and the depth to go on from.
+
+    Defined by `definitions.mean_range` of `definitions.all_orderings`.
+    """
+    interval, remaining, placed, sums = walk
+    means = np.empty((2, count))
+    size, last = 0, edges.size - 2
+    while size < count:
+        i = interval[depth]
+        placed[depth] = remaining[depth] if i == last else placed[depth] + 1
+        low, high = sums[0, depth] + placed[depth] * edges[i], sums[1, depth] + placed[depth] * edges[i + 1]
+        if placed[depth] < remaining[depth]:
+            remaining[depth + 1] = remaining[depth] - placed[depth]
+            depth += 1
+            interval[depth], placed[depth] = i + 1, 0
+            sums[0, depth], sums[1, depth] = low, high
+            continue
+        means[0, size], means[1, size] = low / m, high / m
+        size += 1
+        if i == last:
+            depth -= 1
+        else:
+            interval[depth], placed[depth] = i + 1, 0
+    return means, depth

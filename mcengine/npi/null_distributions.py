@@ -29,15 +29,13 @@ def tail_levels(alpha: float, alternative: Alternative) -> tuple[float, float]:
 
 def accepted(chances: Floats, levels: tuple[float, float]) -> tuple[int, int]:
     """For a statistic on 0, 1, 2, …: a value rejects if its tail has no more than that tail's level."""
-    low, high = (
-        int((tail.cumsum() / chances.sum() <= level * (1 + 1e-12)).sum())
-        for tail, level in zip((chances, chances[::-1]), levels, strict=True)
-    )
-    return low, chances.size - 1 - high
+    tails = (each.cumsum() / chances.sum() for each in (chances, chances[::-1]))
+    below, above = (int((tail <= level * (1 + 1e-12)).sum()) for tail, level in zip(tails, levels, strict=True))
+    return below, chances.size - 1 - above
 
 
 def likeliest(chances: Floats, alpha: float) -> tuple[int, int]:
-    """For a law with one peak: a value rejects if those that are no likelier have no more than `alpha` in all."""
+    """With one peak: a value rejects if those that are no likelier have no more than `alpha` in all."""
     ordered = np.sort(chances)
     tails = ordered.cumsum()[np.searchsorted(ordered, chances * (1 + 1e-7), "right") - 1] / chances.sum()
     kept = np.flatnonzero(tails > alpha * (1 + 1e-12))
@@ -45,13 +43,8 @@ def likeliest(chances: Floats, alpha: float) -> tuple[int, int]:
 
 
 def binomial(n: int, p: float) -> Floats:
-    k = np.arange(n + 1)
-    logs = (
-        scipy.special.xlogy(k, p)
-        + scipy.special.xlog1py(n - k, -p)
-        - scipy.special.gammaln(k + 1)
-        - scipy.special.gammaln(n - k + 1)
-    )
+    k, special = np.arange(n + 1), scipy.special
+    logs = special.xlogy(k, p) + special.xlog1py(n - k, -p) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
     return np.exp(logs - logs.max())
 
 
@@ -111,8 +104,6 @@ def _subset_sums(values: Sequence[int]) -> Floats:
 
 
 def _by_normal(most: int, variance: float, levels: tuple[float, float]) -> tuple[int, int]:
-    low, high = (
-        math.floor(NormalDist(most / 2, math.sqrt(variance)).inv_cdf(level) + 0.5) if level > 0 else 0
-        for level in levels
-    )
+    normal = NormalDist(most / 2, math.sqrt(variance))
+    low, high = (math.floor(normal.inv_cdf(level) + 0.5) if level > 0 else 0 for level in levels)
     return low, most - high
