@@ -39,7 +39,8 @@ def fewer(intervals: float, n: int, m: int) -> Floats:
 
 def window(successes: int, n: int, m: int, epsilon: Floats) -> tuple[Ints, Ints]:
     """The fewest and the most future successes whose share is within ε of the observed one."""
-    centre, reach = successes * m / n, np.minimum(epsilon, 2) * m * (1 + 1e-12) + 1e-12 * m
+    centre = successes * m / n
+    reach = np.minimum(epsilon, 2) * m * (1 + 1e-12) + 1e-12 * m
     return np.ceil(centre - reach).astype(np.int64), np.floor(centre + reach).astype(np.int64)
 
 

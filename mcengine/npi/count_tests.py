@@ -1,6 +1,5 @@
 """Tests that rest on a count, and so have exact bounds."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -63,7 +62,7 @@ def quantile_test(
     # No interval straddles the value, so each future is known to be below it, equal to it or above it.
     chance = bernoulli.fewer(above + 1, n, n)[high + 1] - bernoulli.fewer(above + tied, n, n)[low]
     accepts = min(max(float(chance), 0.0), 1.0)
-    return decision(above, above > high or above + tied < low, accepts, accepts, math.inf)
+    return decision(above, above > high or above + tied < low, accepts, accepts, np.inf)
 
 
 def sign_test(
@@ -151,4 +150,4 @@ def prevalence_test(
 
 def _by_count(successes: int, n: int, low: int, high: int) -> DecisionBounds:
     lower, upper = map(float, bernoulli.within(successes, n, n, np.array(low), np.array(high)))
-    return decision(successes, not low <= successes <= high, lower, upper, math.inf)
+    return decision(successes, not low <= successes <= high, lower, upper, np.inf)

@@ -32,8 +32,7 @@ def split_draws(total: int, values_each: int, multiple: int = 1) -> Iterator[int
 def estimates(groups: Groups, statistic: Statistic) -> Floats:
     if statistic.name == "mean":
         return np.sum([group.mean for group in groups], axis=0)
-    centred = _centred_estimate(groups[0], statistic)
-    return centred + groups[0].mean if statistic.is_location else centred
+    return _centred_estimate(groups[0], statistic) + (groups[0].mean if statistic.is_location else 0)
 
 
 def bootstrap_shares(

@@ -15,8 +15,8 @@ from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Intervals, future_size
 from mcengine.npi.threshold_counts import ThresholdCounts, Thresholds
 
-MAX_ENUMERATED = 200_000_000
-MAX_LISTED_COUNTS = 50_000_000
+_MAX_ENUMERATED = 200_000_000
+_MAX_LISTED_COUNTS = 50_000_000
 
 
 def all_orderings(y: ArrayLike, *, m: int | None = None) -> AllOrderings:
@@ -47,7 +47,7 @@ def all_orderings(y: ArrayLike, *, m: int | None = None) -> AllOrderings:
     """
     sample = finite_sample("y", y)
     n, m = sample.size, future_size(m, sample.size)
-    if has_more_orderings(n, m, MAX_LISTED_COUNTS // (n + 1)):
+    if _has_more_orderings(n, m, _MAX_LISTED_COUNTS // (n + 1)):
         raise InputError(f"n = {n} and m = {m} have too many orderings to list. Use mc.npi.orderings.")
     intervals = Intervals.of(sample[None], m)
     ranks = np.array(list(itertools.combinations(range(n + m), n)))[::-1]
@@ -57,12 +57,12 @@ def all_orderings(y: ArrayLike, *, m: int | None = None) -> AllOrderings:
     return AllOrderings(counts, lower, upper, estimate)
 
 
-def has_more_orderings(n: int, m: int, limit: int) -> bool:
+def _has_more_orderings(n: int, m: int, limit: int) -> bool:
     return min(n, m) > 40 or math.comb(n + m, m) > limit
 
 
 def is_enumerable(n: int, m: int, statistic: Statistic) -> bool:
-    return not has_more_orderings(n, m, MAX_ENUMERATED if statistic.name == "mean" else MAX_LISTED_COUNTS // m)
+    return not _has_more_orderings(n, m, _MAX_ENUMERATED if statistic.name == "mean" else _MAX_LISTED_COUNTS // m)
 
 
 def enumerated_shares(intervals: Intervals, statistic: Statistic, epsilon: Thresholds) -> Floats:

@@ -1,7 +1,6 @@
 """The values of a test statistic at which its null hypothesis is not rejected."""
 
 import math
-from collections.abc import Sequence
 from statistics import NormalDist
 from typing import Any, Literal, TypeAlias
 
@@ -95,7 +94,7 @@ def sign_flip_sides(statistic: Floats, ranks: Floats, levels: tuple[float, float
     return sides(2 * statistic, *regions[places.ravel()].T)
 
 
-def _subset_sums(values: Sequence[int]) -> Floats:
+def _subset_sums(values: list[int] | range) -> Floats:
     """How many subsets have each sum."""
     counts = np.append(1.0, np.zeros(sum(values)))
     for value in values:

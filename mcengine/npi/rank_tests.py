@@ -29,11 +29,12 @@ class _Positions(NamedTuple):
     """For each of the n + 1 intervals, that of a future at its left end."""
     right: Ints
 
-    @classmethod
-    def of(cls, sample: Floats, values: Floats, origin: int = 0) -> "_Positions":
-        edges = 3 * (np.searchsorted(values, edges_of(sample[None], UNBOUNDED)[0]) - origin)
-        has_width = edges[1:] > edges[:-1]
-        return cls(edges[1:-1], edges[:-1] + has_width, edges[1:] - has_width)
+
+def _positions(sample: Floats, values: Floats) -> _Positions:
+    """`values` are symmetric about 0, so that a position has its value's sign."""
+    edges = 3 * (np.searchsorted(values, edges_of(sample[None], UNBOUNDED)[0]) - values.size // 2)
+    has_width = edges[1:] > edges[:-1]
+    return _Positions(edges[1:-1], edges[:-1] + has_width, edges[1:] - has_width)
 
 
 def signed_rank_test(
@@ -83,9 +84,8 @@ def signed_rank_test(
     >>> result.rejects, round(result.lower, 2), round(result.upper, 2)
     (True, 0.36, 0.78)
     """
-    sample, levels = finite_sample("y", y) - finite_number("median", median), tail_levels(alpha, alternative)
-    values = np.unique([-np.inf, 0, np.inf, *sample, *-sample])
-    own = _Positions.of(sample, values, values.size // 2)
+    sample = finite_sample("y", y) - finite_number("median", median)
+    levels = tail_levels(alpha, alternative)
     untied = null_distributions.signed_rank(sample.size, levels)
 
     def decide(at: Ints, places: Ints) -> tuple[Floats, Ints]:
@@ -101,10 +101,10 @@ def signed_rank_test(
             in_order = np.sort(columns[places], axis=1)
             own_ranks = np.arange(1, sample.size + 1) - (sample.size - n[:, None])
             ranks = np.where(sizes[in_order] % 3, own_ranks, np.take_along_axis(midranks, in_order, axis=1))
-            tied = null_distributions.sign_flip_sides(statistic, ranks * (sizes[in_order] > 0), levels)
+            tied = null_distributions.sign_flip_sides(statistic, np.where(sizes[in_order], ranks, 0), levels)
         return statistic, np.where((ties > 0) | (n < sample.size), tied, sides(statistic, *untied))
 
-    return _by_positions([sample], [own], decide, n_o, rng)
+    return _by_positions([sample], decide, n_o, rng)
 
 
 def rank_sum_test(
@@ -163,11 +163,12 @@ def rank_sum_test(
     def decide(x_at: Ints, y_at: Ints, x_places: Ints, y_places: Ints) -> tuple[Floats, Ints]:
         used, columns = np.unique(np.concatenate([x_at, y_at]), return_inverse=True)
         xs, ys = _counts(x_places, columns, used.size), _counts(y_places, columns[x_at.size :], used.size)
-        statistic, ties = np.einsum("ij,ij->i", xs, ys.cumsum(axis=1) - ys / 2), _ties(xs + ys, used)
+        statistic = np.einsum("ij,ij->i", xs, ys.cumsum(axis=1) - ys / 2)
+        ties = _ties(xs + ys, used)
         tied = normal_sides(statistic - pairs / 2, pairs * (n + 1 - ties / (n * (n - 1))) / 12, 0.5, levels)
         return statistic, np.where(ties > 0, tied, sides(statistic, *untied))
 
-    return _by_positions(samples, _pooled_positions(samples), decide, n_o, rng)
+    return _by_positions(samples, decide, n_o, rng)
 
 
 def precedence_test(
@@ -219,25 +220,23 @@ def precedence_test(
         statistic = (x_at[x_places] < y_at[y_places[:, r - 1, None]]).sum(axis=1)
         return statistic, sides(statistic, *region)
 
-    return _by_positions(samples, _pooled_positions(samples), decide, n_o, rng)
+    return _by_positions(samples, decide, n_o, rng)
 
 
-def _by_positions(samples: list[Floats], at: list[_Positions], decide: Any, n_o: int, rng: Seed) -> DecisionBounds:
+def _by_positions(samples: list[Floats], decide: Any, n_o: int, rng: Seed) -> DecisionBounds:
     """`decide` takes each sample's positions and then each one's places, and gives the statistic and its `sides`."""
-    first, *others = at
+    pooled = np.concatenate([*samples, [0, np.inf]])
+    values = np.union1d(pooled, -pooled)
+    first, *others = (_positions(sample, values) for sample in samples)
     # A statistic is extreme with the first sample's futures at one end, and the other's at the opposite end.
     corners = [first.left, *(other.right for other in others)], [first.right, *(other.left for other in others)]
 
     def extremes(*places: Ints) -> Ints:
         return np.array([decide(*corner, *places)[1] for corner in corners])
 
-    statistic, side = decide(*(each.data for each in at), *(np.arange(sample.size)[None] for sample in samples))
+    own_places = (np.arange(sample.size)[None] for sample in samples)
+    statistic, side = decide(first.data, *(other.data for other in others), *own_places)
     return by_orderings(samples, extremes, statistic, side, n_o, rng)
-
-
-def _pooled_positions(samples: list[Floats]) -> list[_Positions]:
-    values = np.unique(np.concatenate([*samples, [-np.inf, np.inf]]))
-    return [_Positions.of(sample, values) for sample in samples]
 
 
 def _counts(places: Ints, columns: Ints, width: int, is_kept: ArrayLike = True) -> Ints:

@@ -1,6 +1,5 @@
 """ε-reproducibility of an estimate: the probability that a repeat lands within ε of it."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -163,7 +162,7 @@ def orderings(
     sample, thresholds = finite_sample("y", y), Thresholds.of(epsilon)
     intervals = Intervals.of(sample[None], future_size(m, sample.size), bounds_of(support, must_be_finite=True))
     named = Statistic.named(statistic, intervals.m)
-    if n_o == math.inf:
+    if n_o == np.inf:
         (lower, upper, error), method = _over_all(intervals, named, thresholds, tolerance)
     else:
         stops = np.array([whole_number("n_o", n_o, 1, MAX_DRAWS)])
@@ -172,9 +171,8 @@ def orderings(
     limits = (share_interval(share, n_o, level, interval) for share in (lower, upper))
     lower_ci, upper_ci = (Interval(np.maximum(low - error, 0), np.minimum(high + error, 1)) for low, high in limits)
     estimate = float(curves.estimates([intervals], named)[0])
-    return OrderingsResult(
-        estimate, lower, upper, share_se(lower, n_o), share_se(upper, n_o), lower_ci, upper_ci, error, method
-    )
+    lower_se, upper_se = share_se(lower, n_o), share_se(upper, n_o)
+    return OrderingsResult(estimate, lower, upper, lower_se, upper_se, lower_ci, upper_ci, error, method)
 
 
 def least_epsilon(

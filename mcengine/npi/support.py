@@ -107,10 +107,8 @@ def future_size(m: object, n: int) -> int:
 
 def bounds_of(support: Any, must_be_finite: bool = False) -> Bounds:
     """Two ends may also be text, such as "0," for a command line or an experiment file."""
-    if isinstance(support, str):
-        bounds = {"paper": PAPER, "unbounded": UNBOUNDED}.get(support) or _ends(support.split(","), support)
-    else:
-        bounds = _ends(support, support)
+    named = {"paper": PAPER, "unbounded": UNBOUNDED}
+    bounds = named[support] if isinstance(support, str) and support in named else _ends(support)
     if must_be_finite and (bounds.low == -math.inf or bounds.high == math.inf):
         raise InputError(
             "Orderings need a finite support: in an endless interval the future value has no bound. "
@@ -119,7 +117,8 @@ def bounds_of(support: Any, must_be_finite: bool = False) -> Bounds:
     return bounds
 
 
-def _ends(given: Any, support: Any) -> Bounds:
+def _ends(support: Any) -> Bounds:
+    given = support.split(",") if isinstance(support, str) else support
     try:
         low, high = (None if end is None or str(end).strip() in ("", "paper") else float(end) for end in given)
     except (TypeError, ValueError):

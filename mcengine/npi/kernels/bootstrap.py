@@ -38,8 +38,8 @@ def resample(intervals: Intervals, streams: States, count: int, keeps_values: bo
 
 def resampled_values(intervals: Intervals, streams: States, count: int) -> Floats:
     """The next `count` resamples of a single sample, a row for each."""
-    _, values = resample(intervals, streams, count, keeps_values=True)
-    return values[0]
+    _, (values,) = resample(intervals, streams, count, keeps_values=True)
+    return values
 
 
 @kernel

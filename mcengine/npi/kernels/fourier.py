@@ -1,5 +1,6 @@
 """The loops of the Fourier inversion. Equations are those of `docs/exact.md`."""
 
+import cmath
 import math
 from typing import Any, TypeAlias
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from mcengine._random import simd
 from mcengine._random.simd import LANES, aligned_zeros, load, store
-from mcengine._utils.compilation import inline, kernel, routine
+from mcengine._utils.compilation import kernel, routine
 from mcengine._utils.validation import Floats, Ints
 
 Complexes: TypeAlias = NDArray[np.complex128]
@@ -51,8 +52,8 @@ def integrals(phases: Floats, ks: Ints, second: Floats, last: int, one: float, d
     strides = np.ones((64 if ks.size > 256 else 2, phases.size), np.complex128)
     work = np.empty((4, nodes + LANES))
     for i in range(phases.size):  # loops compile in a third of the time that array expressions take
-        steps[i], starts[i] = _cis(second[i]), _cis(-last * second[i])
-        stride = _cis(phases[i])
+        steps[i], starts[i] = cmath.rect(1.0, second[i]), cmath.rect(1.0, -last * second[i])
+        stride = cmath.rect(1.0, phases[i])
         for power in range(1, len(strides)):
             strides[power, i] = strides[power - 1, i] * stride
     for row in range(ks.size):
@@ -61,7 +62,7 @@ def integrals(phases: Floats, ks: Ints, second: Floats, last: int, one: float, d
             if gap < len(strides):
                 starts[i] *= strides[gap, i]
             else:
-                starts[i] = _cis(ks[row] * phases[i] - last * second[i])
+                starts[i] = cmath.rect(1.0, ks[row] * phases[i] - last * second[i])
             points[i] = starts[i]
         for j in range(out.shape[1]):
             resultant = 0j
@@ -76,11 +77,6 @@ def integrals(phases: Floats, ks: Ints, second: Floats, last: int, one: float, d
             for i in range(points.size if last else 0):
                 points[i] *= steps[i]
     return out
-
-
-@inline
-def _cis(angle: float) -> complex:
-    return complex(math.cos(angle), math.sin(angle))
 
 
 @routine

@@ -17,9 +17,8 @@ GROUP = 32
 """Orderings are drawn in groups, so that the processor works on several at once."""
 
 _DENSITY_DIGITS = 8
-_PLACES_OF_ONES = np.argsort(
-    ~np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").reshape(256, 8), stable=True
-).astype(np.int32)
+_BITS_OF_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").reshape(256, 8)
+_PLACES_OF_ONES = np.argsort(~_BITS_OF_BYTES, stable=True).astype(np.int32)
 """For each byte, where its ones are. The rest of its row is of no use."""
 _RANKS = np.arange(LANES, dtype=np.int32)
 
@@ -49,7 +48,8 @@ def sample_orderings(intervals: Intervals, streams: States, count: int, keeps_pl
 def _recipe(n: int, m: int) -> _Recipe:
     size, whole = n + m, 1 << _DENSITY_DIGITS
     density = min(n, m) * whole // size
-    sd, bias = math.sqrt(size * density * (whole - density)) / whole, min(n, m) - size * density / whole
+    sd = math.sqrt(size * density * (whole - density)) / whole
+    bias = min(n, m) - size * density / whole
     vectors = math.ceil(size / 64 / LANES) * (whole // math.gcd(density, whole) - 1).bit_length()
     return _Recipe(density, np.uint64(2**64 - 1 if n > m else 0), math.ceil(bias) + int(math.sqrt(2 * sd * vectors)))
 
