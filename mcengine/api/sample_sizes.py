@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from mcengine._utils.validation import MAX_SAMPLE_SIZE, finite_number, whole_number
-from mcengine.analysis.quantities import summary_of as figures
+from mcengine.analysis.quantities import summary_of
 from mcengine.analysis.search import Answer, Search
 from mcengine.api import sweeps
 from mcengine.api.precision_rule import stopping_rule
@@ -107,7 +107,7 @@ def solve(
         sweep = sweeps.planned(step, f"{folder}/{name}.zarr", **options)
         Run(sweep, runtime, stopping_rule).to_end()
         ds = sweeps.results_of(sweep)
-        value, se = _figure(ds.sel(at).isel(replication=slice(count)), of, truth)
+        value, se = _quantity(ds.sel(at).isel(replication=slice(count)), of, truth)
         settings = ", ".join(f"{name} = {each}" for name, each in at.items())
         runtime.tell(f"{settings}: {of} is {value:.4g} ± {se:.2g} from {count:,} replications")
         return value, se
@@ -116,15 +116,15 @@ def solve(
         for values in itertools.product(*axes.values()):
             point = dict(zip(axes, values, strict=True))
             if wanted[tuple(each.index(point.get(name, start)) for name, each in record.rectangle.axes.items())]:
-                figure = functools.cache(functools.partial(evaluate, point))
-                answers.append(Search(figure, target, rises, *limits, experiment.replications, tolerance).run(start))
+                quantity = functools.cache(functools.partial(evaluate, point))
+                answers.append(Search(quantity, target, rises, *limits, experiment.replications, tolerance).run(start))
             else:
                 answers.append(Answer(np.nan, np.nan, np.nan, "left out", 0))
     return _as_dataset(answers, axis, axes)
 
 
-def _figure(ds: xr.Dataset, of: str, truth: float | str | None) -> tuple[float, float]:
-    found = figures(ds, [of], truth)
+def _quantity(ds: xr.Dataset, of: str, truth: float | str | None) -> tuple[float, float]:
+    found = summary_of(ds, [of], truth)
     if found[of].ndim:
         raise InputError(f"'{of}' has several values in each cell, along {found[of].dims}. Return one.")
     return float(found[of]), float(found.get(f"{of}_mcse", 0))

@@ -131,7 +131,7 @@ class Study(ABC):
     shared: Mapping[str, Any] = _NOTHING
     """The shared axes and their defaults. One whose default is None may be left out."""
     attributes: Mapping[str, Mapping[str, str]] = _NOTHING
-    """`symbol`, `long_name` and `role` of variables and parameters, for tables and plots."""
+    """`symbol`, `long_name`, `legend` and `role` of variables and parameters, for tables and plots."""
     labels: Mapping[str, Sequence[Value]] = _NOTHING
     """Coordinates of the outputs' own dimensions."""
     unrepeatable: Sequence[str] = ()

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import time
 import warnings
@@ -17,28 +18,56 @@ BUGGY = "def study(rng, n):\n    x = rng.random()\n    if x < 0.2 and n == 2:\n 
 FIXED = "def study(rng, n):\n    return rng.random()\n"
 
 
-@pytest.fixture
-def draws(tmp_path):
+@pytest.fixture(scope="module")
+def draws(tmp_path_factory):
     """The first uniform number of each replication, for n = 1 and n = 2."""
-    return mc.run(experiment(lambda rng, n: rng.random(), 200, n=[1, 2]), tmp_path / "draws").value.load()
+    store = tmp_path_factory.mktemp("draws") / "sweep.zarr"
+    return mc.run(experiment(lambda rng, n: rng.random(), 200, n=[1, 2]), store).value.load()
 
 
-def test_failures_are_marked_and_after_a_fix_only_they_run_again(tmp_path, store, draws):
-    result = cli("run", write_experiment(tmp_path, BUGGY, "n = [1, 2]", 200), "--store", store, expect=1)
-    fails = (draws < 0.2) & (draws.n == 2)
-    assert f"{int(fails.sum())} × failure: ValueError: too small" in result.stdout
-    ds = mc.open(store)
+@pytest.fixture(scope="module")
+def failed(tmp_path_factory):
+    """A store in which some replications failed, and what the run printed."""
+    folder = tmp_path_factory.mktemp("failed")
+    file = write_experiment(folder, BUGGY, "n = [1, 2]", 200)
+    return folder / "sweep.zarr", cli("run", file, "--store", folder / "sweep.zarr", expect=1).stdout
+
+
+@pytest.fixture(scope="module")
+def fails(draws):
+    return (draws < 0.2) & (draws.n == 2)
+
+
+def test_a_failure_is_marked_and_harms_no_other_replication(failed, draws, fails):
+    ds = mc.open(failed[0])
     assert ((ds.status == 2) == fails).all()
     assert ds.value.equals(draws.where(~fails))
-    (problem,) = mc.problems(store).itertuples()
+
+
+def test_problems_give_the_first_failure_and_its_traceback(failed, fails):
+    (problem,) = mc.problems(failed[0]).itertuples()
     assert (problem.n, problem.first_replication) == (2, np.argmax(fails.values[1]))
     assert problem.traceback == "  File \"study.py\", line 4, in study\n    raise ValueError('too small')\n"
-    assert f"{int(fails.sum())} failed" in cli("show", store).stdout
-    assert "line 4, in study" in cli("replay", store, expect=1).stderr
-    assert "Nothing to compute" in cli("resume", store, expect=1).stdout
 
+
+def test_commands_count_the_failures(failed, fails):
+    store, printed = failed
+    assert f"{int(fails.sum())} × failure: ValueError: too small" in printed
+    assert f"{int(fails.sum())} failed" in cli("show", store).stdout
+
+
+def test_a_replay_shows_the_first_failure(failed):
+    assert "line 4, in study" in cli("replay", failed[0], expect=1).stderr
+
+
+def test_failures_do_not_run_again_unasked(failed):
+    assert "Nothing to compute" in cli("resume", failed[0], expect=1).stdout
+
+
+def test_after_a_fix_only_the_failures_run_again(failed, tmp_path, store, draws, fails):
+    shutil.copytree(failed[0], store)
     write_experiment(tmp_path, FIXED)
-    assert mc.replay(store) == {"value": draws.values[1, problem.first_replication]}
+    assert mc.replay(store) == {"value": draws.values[1, np.argmax(fails.values[1])]}
     cli("resume", store, "--retry-failed", expect=2)
     result = cli("resume", store, "--retry-failed", "--accept-code-change", "--json")
     assert json.loads(result.stdout)["computed"] == fails.sum()

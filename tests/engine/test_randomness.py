@@ -222,9 +222,10 @@ REFUSED |= {f"import numba\n{code}\ndef study(rng, n): return draw()": cause for
 @pytest.mark.parametrize(("code", "cause"), REFUSED.items(), ids=range(len(REFUSED)))
 def test_what_cannot_be_seeded_stops_the_first_run_and_leaves_no_store(tmp_path, store, code, cause):
     file = write_experiment(tmp_path, f"import random, time\nimport numpy as np\n{code}", f"n = {list(range(50))}", 50)
-    with pytest.raises(mc.InputError, match=f"(?s){cause}"):
+    with pytest.raises(mc.InputError, match=f"(?s){cause}") as refusal:
         mc.run(file, store)
-    assert not store.exists()
+    # A cell that no probe visits may be reached after the first save.
+    assert not store.exists() or ("n=37" in cause and refusal.match("may hold such results"))
 
 
 @pytest.mark.parametrize(("source", "workers"), [("np.random", 1), ("np.random", 4), ("np.random.default_rng()", 1)])

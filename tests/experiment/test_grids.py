@@ -17,19 +17,32 @@ def with_cases(cases=CASES, **changes):
     return built_in(**{"design": None, "mu_y": None, "var_y": None, "p": [0.5, 0.7], "technique": cases} | changes)
 
 
-def test_plain_xarray_opens_a_store_and_selects_by_label(store):
-    ours = mc.run(with_cases(epsilon={"start": 0, "stop": 1, "num": 11}), store)
-    plain = xr.open_zarr(store)
-    assert_same(ours, plain)
-    assert_same(ours, xr.open_zarr(store, consolidated=False))
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    store = tmp_path_factory.mktemp("cases") / "sweep.zarr"
+    mc.run(with_cases(epsilon={"start": 0, "stop": 1, "num": 11}), store)
+    return store
+
+
+@pytest.mark.parametrize("consolidated", [True, False])
+def test_plain_xarray_opens_a_store(swept, consolidated):
+    assert_same(mc.open(swept), xr.open_zarr(swept, consolidated=consolidated))
+
+
+def test_a_variable_has_only_the_axes_that_it_depends_on(swept):
+    plain = xr.open_zarr(swept)
     assert plain.rp.sel(technique="GM", p=0.7, n=10, epsilon=0.3).dims == ("replication",)
     assert plain.estimate.dims == ("p", "n", "technique", "replication")
     assert plain.privacy.dims == ("p", "n", "technique")
-    assert (plain.mu_x, plain.mu_s.sel(technique="EH"), plain.design.sel(technique="GM")) == (
-        4,
-        2,
-        "greenberg",
-    )
+
+
+def test_constants_and_case_values_are_coordinates(swept):
+    plain = xr.open_zarr(swept)
+    assert (plain.mu_x, plain.mu_s.sel(technique="EH"), plain.design.sel(technique="GM")) == (4, 2, "greenberg")
+
+
+def test_variables_say_what_they_mean(swept):
+    plain = xr.open_zarr(swept)
     assert plain.status.flag_meanings == "pending done failed not_wanted"
     assert plain.rp_lower.attrs["role"] == "band_lower"
 
