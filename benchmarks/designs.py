@@ -67,16 +67,16 @@ def reproducibility(name, n):
     return ours, theirs
 
 
-def fit(changes, estimator, law, fits_size, frees_size, n):
+def fit(changes, estimator, distribution, fits_size, frees_size, n):
     parameters = DESIGNS["kowalczyk_wieczorkowski"] | changes | {"design": "kowalczyk_wieczorkowski", "n": n}
     _, ours = batch(mc.Estimation(), parameters, {"estimator": (estimator,)}, 2000)
-    return ours, partial(plain_designs.em, law, fits_size, frees_size, n, 2000)
+    return ours, partial(plain_designs.em, distribution, fits_size, frees_size, n, 2000)
 
 
-def free_law(n):
+def free_pmf(n):
     parameters = TRAIT | {"design": "item_count", "p_item": (0.8, 0.6, 0.4, 0.15), "n": n}
     survey, ours = batch(mc.Estimation(), parameters, {"estimator": ("ml",)}, 2000)
-    return ours, partial(plain_designs.list_em, survey.design.control_laws()[0], n, 2000)
+    return ours, partial(plain_designs.list_em, survey.design.control_pmfs()[0], n, 2000)
 
 
 def rows():
@@ -84,4 +84,4 @@ def rows():
         yield from (Row(f"`{study.__name__}`, {name}", "NumPy", "n", SIZES, partial(study, name)) for name in DESIGNS)
     for name, arguments in FITS.items():
         yield Row(f"`estimation`, {name}", "NumPy EM", "n", (50, *SIZES[1:]), partial(fit, *arguments))
-    yield Row("`estimation`, a list's free `ml`", "NumPy EM", "n", (50, *SIZES[1:]), free_law)
+    yield Row("`estimation`, a list's free `ml`", "NumPy EM", "n", (50, *SIZES[1:]), free_pmf)

@@ -35,9 +35,9 @@ def _from_answers(design, population, n, runs, rng):
     if isinstance(design, designs.ContinuousItemCount):
         shape = (2, runs, n // 2)
         shifts = np.array([-design.shift, design.shift])[:, None, None]
-        answers = _draw(design.law, shape, rng) + shifts * (rng.random(shape) < population.prevalence)
+        answers = _draw(design.distribution, shape, rng) + shifts * (rng.random(shape) < population.prevalence)
         return (answers.mean(axis=2) / shifts[..., 0]).mean(axis=0), answers.var(axis=2).sum(axis=0) / n
-    x, (first, *others) = _draw(population.law, (runs, n), rng), design.branches()
+    x, (first, *others) = _draw(population.distribution, (runs, n), rng), design.branches()
     answers = _draw(first.factor, x.shape, rng) * x + _draw(first.offset, x.shape, rng)
     for branch in others:
         other = _draw(branch.factor, x.shape, rng) * x + _draw(branch.offset, x.shape, rng)
@@ -45,20 +45,21 @@ def _from_answers(design, population, n, runs, rng):
     return design.scores(answers.mean(axis=1)), answers.var(axis=1) / n
 
 
-def _draw(law, shape, rng):
-    if not isinstance(law, designs.Distribution):
-        return law
-    if law.family == "gamma":
-        return rng.gamma(law.mean**2 / law.var, law.var / law.mean, shape)
-    return rng.normal(law.mean, law.var**0.5, shape)
+def _draw(distribution, shape, rng):
+    if not isinstance(distribution, designs.Distribution):
+        return distribution
+    if distribution.family == "gamma":
+        return rng.gamma(distribution.mean**2 / distribution.var, distribution.var / distribution.mean, shape)
+    return rng.normal(distribution.mean, distribution.var**0.5, shape)
 
 
-def em(law, fits_size, frees_size, n, runs):
+def em(distribution, fits_size, frees_size, n, runs):
     """On histograms, dropping each replication once it moves by under 10⁻⁶. It gives no error or interval."""
     rng, y = np.random.default_rng(1), np.arange(16.0)
-    plain = law.pmf(y)
+    plain = distribution.pmf(y)
     direct, masked = (
-        rng.multinomial(n // 2, chances, (runs, 2)) * 1.0 for chances in (plain, 0.8 * plain + 0.2 * law.pmf(y - 1))
+        rng.multinomial(n // 2, chances, (runs, 2)) * 1.0
+        for chances in (plain, 0.8 * plain + 0.2 * distribution.pmf(y - 1))
     )
     mean = direct @ y / (n // 2)
     alpha = np.maximum(direct @ y**2 / (n // 2) - mean**2 - mean, 1e-6) / mean**2 * fits_size
@@ -83,17 +84,20 @@ def em(law, fits_size, frees_size, n, runs):
             )
 
 
-def list_em(law, n, runs):
-    """For a free law of the neutral count, with the same rule for stopping."""
-    rng, plain = np.random.default_rng(1), np.append(law, 0)
+def list_em(distribution, n, runs):
+    """For a free distribution of the neutral count, with the same rule for stopping."""
+    rng, plain = np.random.default_rng(1), np.append(distribution, 0)
     control, treated = (
         rng.multinomial(n // 2, chances, runs) * 1.0 for chances in (plain, 0.8 * plain + 0.2 * np.roll(plain, 1))
     )
-    prevalence, laws = np.full((runs, 1), 0.5), np.tile(np.append(np.full(law.size, 1 / law.size), 0), (runs, 1))
+    prevalence, pmfs = (
+        np.full((runs, 1), 0.5),
+        np.tile(np.append(np.full(distribution.size, 1 / distribution.size), 0), (runs, 1)),
+    )
     while prevalence.size:
-        with_trait = prevalence * np.roll(laws, 1, axis=1)
-        carriers = treated * with_trait / (with_trait + (1 - prevalence) * laws + 1e-300)
-        laws = (control + treated - carriers + np.roll(carriers, -1, axis=1)) / n
+        with_trait = prevalence * np.roll(pmfs, 1, axis=1)
+        carriers = treated * with_trait / (with_trait + (1 - prevalence) * pmfs + 1e-300)
+        pmfs = (control + treated - carriers + np.roll(carriers, -1, axis=1)) / n
         before, prevalence = prevalence, carriers.sum(axis=1, keepdims=True) / (n // 2)
         if not (going := np.abs(prevalence - before)[:, 0] > 1e-6).all():
-            prevalence, laws, control, treated = (a[going] for a in (prevalence, laws, control, treated))
+            prevalence, pmfs, control, treated = (a[going] for a in (prevalence, pmfs, control, treated))

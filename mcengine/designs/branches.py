@@ -32,9 +32,7 @@ class Branch:
             raise InputError(f"A branch's chance of {self.chance!r} is not valid: give a number from 0 to 1.")
         for name, term in (("factor", self.factor), ("offset", self.offset)):
             if not (isinstance(term, Distribution) or (is_real(term) and not math.isinf(term))):
-                raise InputError(
-                    f"A branch's {name} of {term!r:.60} is not valid: give a finite number or a Distribution."
-                )
+                raise InputError(f"A branch's {name} of {term!r:.60} is not a finite number or a Distribution.")
 
     @property
     def is_telling(self) -> bool:
@@ -89,7 +87,8 @@ class Branch:
 
     def effects(self, x: Distribution) -> dict[int, float]:
         """The variance that each random term gives the answer, by the term's place."""
-        (mean_x, var_x), (mean_a, var_a), (_, var_b) = map(moments_of, terms := self._terms(x))
+        terms = self._terms(x)
+        (mean_x, var_x), (mean_a, var_a), (_, var_b) = map(moments_of, terms)
         effects = [var_x * (mean_a**2 + var_a), var_a * (mean_x**2 + var_x), var_b]
         return {place: effects[place] for place, term in enumerate(terms) if isinstance(term, Distribution)}
 
@@ -115,13 +114,13 @@ class Branch:
 
     def _smoothest(self, x: Distribution) -> tuple[int, int]:
         """The term that moves the answer most and most smoothly, and how finely to integrate over the others."""
-        laws = {place: term for place, term in enumerate(self._terms(x)) if isinstance(term, Distribution)}
+        random = {place: term for place, term in enumerate(self._terms(x)) if isinstance(term, Distribution)}
         effects, smoothness = self.effects(x), [1.0] * 3
-        if _OFFSET in laws:  # in a sum, a sharp edge puts a kink into the integrand; a product has the edges of both
-            product = min((law.smoothness for place, law in laws.items() if place != _OFFSET), default=1.0)
-            smoothness = [product, product, laws[_OFFSET].smoothness]
+        if _OFFSET in random:  # in a sum, a sharp edge puts a kink into the integrand; a product has the edges of both
+            product = min((term.smoothness for place, term in random.items() if place != _OFFSET), default=1.0)
+            smoothness = [product, product, random[_OFFSET].smoothness]
         # A normal's distribution function is the cheapest, so it wins a near tie.
-        inner = max(laws, key=lambda i: effects[i] * smoothness[i] ** 3 * (3 if laws[i].family == "normal" else 1))
+        inner = max(random, key=lambda i: effects[i] * smoothness[i] ** 3 * (3 if random[i].family == "normal" else 1))
         return inner, 4 if smoothness[inner] < 0.5 or 30 * effects[inner] < max(effects.values()) else 1
 
 

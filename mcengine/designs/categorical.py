@@ -2,6 +2,7 @@
 
 import functools
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,11 +13,16 @@ from mcengine.designs.draws import Draws
 from mcengine.designs.intervals import welch_df
 from mcengine.designs.moments import mean_scores
 from mcengine.designs.populations import Trait
+from mcengine.designs.sample import Sample
 from mcengine.designs.traits import MomentEstimate, TraitDesign, never_zero
 
 
 class CategoricalDesign(TraitDesign):
     """A survey is a matrix with a row of counts for each question, in the order of `questions`."""
+
+    fits_weights = True
+    least_width: ClassVar[int] = 2
+    """How many answers a survey has room for, even if nobody gives them."""
 
     @abstractmethod
     def score_table(self, width: int) -> Floats:
@@ -47,7 +53,21 @@ class CategoricalDesign(TraitDesign):
     def weighted_scores(self, survey: Floats) -> Floats:
         """The `score_table` of one survey, times its `weights`."""
         table = self.score_table(survey.shape[2])
-        return table * self.weights(mean_scores(survey, table)[1]).T
+        return table * self.weights(mean_scores(survey, table).variances).T
+
+    def weighted_survey(self, sample: Sample) -> Floats:
+        """Each question's weighted counts add up to the effective size of its sample."""
+        survey, width = np.empty_like(sample.survey), sample.survey.shape[2]
+        for question, (rows, answers) in enumerate(sample.answers()):
+            classes = answers.astype(np.intp)
+            counts = np.bincount(classes, np.asarray(sample.weights)[rows], width)
+            size = sample.effective_size(rows, self.score_table(width)[question, classes])
+            survey[0, question] = counts * (size / counts.sum())
+        return survey
+
+    def respondent_scores(self, sample: Sample) -> list[Floats]:
+        questions = zip(self.weighted_scores(sample.survey), sample.answers(), strict=True)
+        return [scores[answers.astype(np.intp)] for scores, (_, answers) in questions]
 
     def variance(self, population: Trait) -> float:
         variances = self._variances(population)[None]
@@ -55,7 +75,7 @@ class CategoricalDesign(TraitDesign):
 
     def score_samples(self, surveys: Floats) -> list[Floats]:
         table = self.score_table(surveys.shape[2])
-        weights = self.weights(mean_scores(surveys, table)[1])
+        weights = self.weights(mean_scores(surveys, table).variances)
         return [
             np.tile(scores, len(surveys)).repeat(surveys[:, question].astype(np.intp).ravel()).reshape(len(surveys), -1)
             * weights[:, question, None]
@@ -83,23 +103,17 @@ class CategoricalDesign(TraitDesign):
         samples = []
         for question, (group, column) in enumerate(self.asked()):
             values, (highest, rule) = getattr(responses, column), self.answer_rule(question)
-            belongs = (
-                np.full(values.size, True) if responses.group is None else responses.group == self.group_codes[group]
-            )
-            refuse_unless(
-                ~belongs | ((values >= 0) & (values <= highest) & (values == np.rint(values))), column, values, rule
-            )
+            is_bad = (values < 0) | (values > highest) | (values != np.rint(values))
+            belongs = responses.group == self.group_codes[group] if self.group_codes else np.full(values.size, True)
+            refuse_unless(~(belongs & is_bad), column, values, rule)
             samples.append(values[belongs].astype(np.intp))
-        width = max(self.least_width(), *(sample.max() + 1 for sample in samples))
+        width = max(self.least_width, *(sample.max() + 1 for sample in samples))
         return np.array([[np.bincount(sample, minlength=width) for sample in samples]], float)
 
     def score_limits(self, population: Trait | None) -> list[tuple[float, float]]:
         highest = [self.answer_rule(question)[0] for question in range(len(self.asked()))]
         table = self.score_table(max(highest) + 1)
         return [(scores[: top + 1].min(), scores[: top + 1].max()) for scores, top in zip(table, highest, strict=True)]
-
-    def least_width(self) -> int:
-        return 2
 
     def as_responses(self, survey: Floats, rng: np.random.Generator) -> Floats | Responses:
         columns: dict[str, dict[int, Floats]] = {"answers": {}, "direct": {}}

@@ -9,25 +9,22 @@ import scipy
 from pydantic import Field, model_validator
 
 from mcengine._utils.validation import Floats
-from mcengine.designs import likelihoods
 from mcengine.designs.design import UNSET, Allocation, Fit, Responses, defaults_of, plotting_positions
 from mcengine.designs.distributions import Distribution, Family
 from mcengine.designs.draws import Draws
 from mcengine.designs.fit_tests import FitTest, fit_test
 from mcengine.designs.intervals import welch_df
+from mcengine.designs.likelihoods import GAMMA, LOGNORMAL, NORMAL
 from mcengine.designs.maximum import Maximum, maximise
 from mcengine.designs.moments import row_moments
 from mcengine.designs.populations import Mean, Trait, Variance
 from mcengine.designs.profile import Model
 from mcengine.designs.quantiles import quantiles
-from mcengine.designs.traits import MomentEstimate, Moments, Question, TraitDesign, never_zero, widened
+from mcengine.designs.sample import Sample
+from mcengine.designs.traits import MomentEstimate, Question, TraitDesign, never_zero, widened
 from mcengine.errors import InputError
 
-_FAMILIES: dict[Family, int] = {
-    "normal": likelihoods.NORMAL,
-    "lognormal": likelihoods.LOGNORMAL,
-    "gamma": likelihoods.GAMMA,
-}
+_FAMILIES: dict[Family, int] = {"normal": NORMAL, "lognormal": LOGNORMAL, "gamma": GAMMA}
 _PROBITS = np.linspace(-6, 6, 1201)
 
 
@@ -53,33 +50,28 @@ class ContinuousItemCount(TraitDesign):
         return defaults_of(cls) | {"fit_control": given.get("control", "normal")}
 
     @property
-    def law(self) -> Distribution:
+    def distribution(self) -> Distribution:
         return Distribution(self.control, self.control_mean, self.control_var)
-
-    @property
-    def names_model(self) -> bool:
-        return self.fit_control is not None or "control" in self.model_fields_set
 
     def questions(self) -> list[Question]:
         """With the answers in narrow classes."""
-        return self._questions(self.law, self._cuts(self.law))
+        return self._questions(self.distribution, self._cuts(self.distribution))
 
-    def questions_in(self, survey: Floats, moments: Moments, prevalence: float) -> list[Question]:
+    def questions_in(self, sample: Sample, prevalence: float) -> list[Question]:
         if len(self.unset()) < 2:
-            return self.completed(self._guess_controls(moments, prevalence)).questions()
-        test = None if survey is None else self.fit_test(survey, "ml")
+            return self.completed(self._guess_controls(sample, prevalence)).questions()
+        test = self.fit_test(sample.survey, "ml") if sample.weights is None else None
         if test is None or test.rejection:
             raise InputError("no fitted family describes the neutral answers. Set control_mean and control_var")
-        law = self._fitted(survey)[1]
-        return self._questions(law, self._cuts(law))
+        _, control = self._fitted(sample.survey)
+        return self._questions(control, self._cuts(control))
 
     def surveys(self, population: Trait, n: int, draws: Draws) -> Floats:
         sizes = self.group_sizes(n)
         surveys = np.full((len(draws.states), 2, max(sizes)), np.nan)
         for group, (size, shift) in enumerate(zip(sizes, (-self.shift, self.shift), strict=True)):
-            surveys[:, group, :size] = self.law.sample(draws, size) + shift * (
-                draws.uniform(size) < population.admitted
-            )
+            neutral = self.distribution.sample(draws, size)
+            surveys[:, group, :size] = neutral + shift * (draws.uniform(size) < population.admitted)
         return surveys
 
     def moment(self, surveys: Floats) -> MomentEstimate:
@@ -94,8 +86,8 @@ class ContinuousItemCount(TraitDesign):
         each = self.control_var / self.shift**2 + population.admitted * (1 - population.admitted)
         return each / 4 / math.prod(self.shares())
 
-    def _guess_controls(self, moments: Moments, prevalence: float) -> dict[str, float]:
-        mean, variance = np.mean(moments, axis=0).tolist()
+    def _guess_controls(self, sample: Sample, prevalence: float) -> dict[str, float]:
+        mean, variance = np.mean(sample.answer_moments(), axis=0).tolist()
         if self.control != "normal" and mean <= 0:
             raise InputError(f"a {self.control} control is positive, and the answers' mean is not")
         own = variance - self.shift**2 * prevalence * (1 - prevalence)
@@ -109,10 +101,10 @@ class ContinuousItemCount(TraitDesign):
     def fit_test(self, survey: Floats, estimator: str) -> FitTest | None:
         if estimator != "ml":
             return None
-        prevalence, law = self._fitted(survey)
+        prevalence, control = self._fitted(survey)
         if math.isnan(prevalence):
             return None
-        cuts, sd = self._cuts(law), math.sqrt(law.var)
+        cuts, sd = self._cuts(control), math.sqrt(control.var)
         counts, scores = [], []
         for (answers,), own, sign in zip(_groups(survey), cuts, (-1, 1), strict=True):
             counts.append(np.bincount(np.searchsorted(own, answers), minlength=own.size + 1))
@@ -122,26 +114,30 @@ class ContinuousItemCount(TraitDesign):
             scores.append(sign * np.where(counts[-1], totals / np.maximum(counts[-1], 1), middles) / (2 * self.shift))
 
         def chances_at(point: Floats) -> Floats:
-            moved = Distribution(law.family, law.mean + point[1] * min(sd, abs(law.mean) or sd), law.var * point[2])
-            return np.array([question.chances(point[0]) for question in self._questions(moved, cuts)])
+            share, step, stretch = point
+            moved = Distribution(
+                control.family, control.mean + step * min(sd, abs(control.mean) or sd), control.var * stretch
+            )
+            return np.array([question.chances(share) for question in self._questions(moved, cuts)])
 
         point, is_inside = np.array([prevalence, 0, 1]), np.array([0 < prevalence < 1, True, True])
-        return fit_test(law.family, np.array(counts, float), np.array(scores), chances_at, point, is_inside)
+        return fit_test(control.family, np.array(counts, float), np.array(scores), chances_at, point, is_inside)
 
     def maximum(self, surveys: Floats, moment: Fit, z: float, family: Family | None = None) -> Maximum:
         """The answers are standardised first, so that steps of a fixed size suit any unit."""
-        family, answers = family or self._families()[0], np.concatenate(_groups(surveys), axis=1)
+        family = family or self._families()[0]
+        answers = np.concatenate(_groups(surveys), axis=1)
         mean, variance = answers.mean(axis=1), np.maximum(answers.var(axis=1), (1e-3 * self.shift) ** 2)
         if family == "normal":
-            surveys, start = surveys - mean[:, None, None], [0 * mean, -np.log(variance / self.shift**2)]
+            surveys = surveys - mean[:, None, None]
+            start = [np.zeros_like(mean), -np.log(variance / self.shift**2)]
         else:
             mean = np.maximum(mean, self.shift / 10)
             spread = variance / mean**2
             start = [np.log(mean / self.shift), -np.log(spread if family == "gamma" else np.log1p(spread))]
         model = Model(_FAMILIES[family], np.array([[-1.0, 1.0]]), np.array([True]), True)
-        found = maximise(
-            model, surveys[:, None] / self.shift, np.transpose(start)[:, None], np.zeros((len(mean), 1)), moment, z
-        )
+        pairs, no_variance = surveys[:, None] / self.shift, np.zeros((len(mean), 1))
+        found = maximise(model, pairs, np.transpose(start)[:, None], no_variance, moment, z)
         return found._replace(log_likelihood=found.log_likelihood - answers.shape[1] * math.log(self.shift))
 
     def score_samples(self, surveys: Floats) -> list[Floats]:
@@ -155,15 +151,12 @@ class ContinuousItemCount(TraitDesign):
     def representative_samples(self, population: Trait, n: int, kind: str) -> list[Floats]:
         share, samples = population.admitted, []
         for shift, size in zip((-self.shift, self.shift), self.group_sizes(n), strict=True):
-            normal = Distribution(
-                "normal", self.control_mean + shift * share, self.control_var + shift**2 * share * (1 - share)
-            )
-            cdf, shares = functools.partial(self._cdf, shift, share), plotting_positions(size)
-            answers = (
-                normal.quantile(shares)
-                if kind == "normal"
-                else quantiles(cdf, normal.mean, math.sqrt(normal.var), shares)
-            )
+            mean, variance = self.control_mean + shift * share, self.control_var + shift**2 * share * (1 - share)
+            if kind == "normal":
+                answers = Distribution("normal", mean, variance).quantile(plotting_positions(size))
+            else:
+                cdf = functools.partial(self._cdf, shift, share)
+                answers = quantiles(cdf, mean, math.sqrt(variance), plotting_positions(size))
             samples.append(answers / (2 * shift))
         return samples
 
@@ -175,7 +168,7 @@ class ContinuousItemCount(TraitDesign):
         moment = self.fit(survey, ["restricted"], 1.0)[0]
         maxima = {family: self.maximum(survey, moment, 1.0, family) for family in self._families()}
         family = max(maxima, key=lambda name: np.nan_to_num(maxima[name].log_likelihood[0], nan=-np.inf))
-        prevalence, ((a, b),) = float(maxima[family].fit.estimate[0]), maxima[family].parameters[0]
+        a, b = maxima[family].parameters[0, 0]
         with np.errstate(over="ignore"):
             spread = np.exp(-b)
             if family == "normal":
@@ -185,23 +178,22 @@ class ContinuousItemCount(TraitDesign):
             else:
                 mean, variance = np.exp(a + spread / 2), np.exp(2 * a + spread) * np.expm1(spread)
         if not 0 < variance < 1e100:
-            return math.nan, self.law
-        return prevalence, Distribution(family, mean * self.shift, variance * self.shift**2)
+            return math.nan, self.distribution
+        return float(maxima[family].fit.estimate[0]), Distribution(family, mean * self.shift, variance * self.shift**2)
 
-    def _cuts(self, law: Distribution) -> list[Floats]:
-        plain = law.quantile(scipy.special.ndtr(_PROBITS))
+    def _cuts(self, control: Distribution) -> list[Floats]:
+        plain = control.quantile(scipy.special.ndtr(_PROBITS))
         return [np.sort(np.concatenate([plain, plain + shift])) for shift in (-self.shift, self.shift)]
 
-    def _questions(self, law: Distribution, cuts: list[Floats]) -> list[Question]:
-        return [
-            Question(
-                group, *(np.diff(law.cdf(cuts[group] - moved), prepend=0, append=1).clip(0) for moved in (0, shift))
-            )
-            for group, shift in enumerate((-self.shift, self.shift))
-        ]
+    def _questions(self, control: Distribution, cuts: list[Floats]) -> list[Question]:
+        def chances(ends: Floats) -> Floats:
+            return np.diff(control.cdf(ends), prepend=0, append=1).clip(0)
+
+        shifts = (-self.shift, self.shift)
+        return [Question(group, chances(cuts[group]), chances(cuts[group] - shifts[group])) for group in (0, 1)]
 
     def _cdf(self, shift: float, share: float, z: Floats) -> Floats:
-        return (1 - share) * self.law.cdf(z) + share * self.law.cdf(z - shift)
+        return (1 - share) * self.distribution.cdf(z) + share * self.distribution.cdf(z - shift)
 
     def as_survey(self, responses: Responses) -> Floats:
         groups = [responses.answers[responses.group == code] for code in self.group_codes]

@@ -3,15 +3,16 @@
 import functools
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from mcengine._random.streams import Seed, seeded_states
+from mcengine._utils.audience import option
 from mcengine._utils.proportions import normal_quantile
 from mcengine._utils.settings import Settings
 from mcengine._utils.validation import MAX_SAMPLE_SIZE, Floats, finite_sample, one_of, whole_number
@@ -19,6 +20,9 @@ from mcengine.designs.draws import Draws
 from mcengine.designs.fit_tests import FitTest
 from mcengine.designs.intervals import Terms, doubt_about_mean
 from mcengine.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from mcengine.designs.sample import Sample
 
 ESTIMATORS = ("moment", "restricted", "ml", "ml_moment_size")
 
@@ -89,11 +93,25 @@ class Design(Settings):
     """How the first and the second group are written in data, if there are two."""
     asks_directly: ClassVar[bool] = False
     """Whether respondents also answer a neutral question by itself."""
+    is_binary: ClassVar[bool] = False
+    """Whether the answer is one yes or no, whose NPI is exact. If so, the design has `chances_of_yes`."""
+    takes_support: ClassVar[bool] = False
+    """Whether the user says which answers are possible. If so, the design has `scores`, a straight line."""
+    has_score_quantiles: ClassVar[bool] = False
+    """Whether statistics besides the mean have a true value. If so, the design has `score_quantiles`."""
+    fits_weights: ClassVar[bool] = False
+    """Whether `weighted_survey` takes sampling weights in. If not, they allow only the moment estimate."""
+    estimate_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    """Where the true value can lie."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "name" in vars(cls) and cls.__module__.startswith("mcengine."):
             _DESIGNS[cls.name] = cls
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        """Only what was given, since giving a default can name a model."""
+        return [(name, value) for name, value in self if name in self.model_fields_set]
 
     @classmethod
     def takes(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -135,7 +153,31 @@ class Design(Settings):
     @property
     def names_model(self) -> bool:
         """Whether the user chose the model that maximum likelihood fits."""
-        return False
+        return getattr(self, "fit_control", None) is not None or "control" in self.model_fields_set
+
+    def regressions(self) -> tuple[str, ...]:
+        """Those that suit a real survey.
+
+        "linear" needs only scores, and "logistic" one question with fixed chances. "ml" needs a list with a control
+        group, and adds that group's coefficients to "linear".
+        """
+        return ("linear",)
+
+    def weighted_survey(self, sample: "Sample") -> Any:
+        """The sample's survey with its sampling weights taken in, if the design `fits_weights`."""
+        return sample.survey
+
+    def respondent_scores(self, sample: "Sample") -> list[Floats]:
+        """`score_samples` of a real survey, in the order of its respondents."""
+        return [scores[0] for scores in self.score_samples(sample.survey)]
+
+    def observed_privacy(self, sample: "Sample", moment: Mapping[str, float]) -> Iterator[dict[str, Any]]:
+        """Figures of the privacy that a real survey gave, until an InputError says why no more can be had."""
+        return iter(())
+
+    def diagnostics(self, sample: "Sample") -> dict[str, Any]:
+        """Checks of the design's assumptions on a real survey."""
+        return {}
 
     def fit_responses(
         self, survey: Any, responses: Responses, weights: Floats | None, estimators: Sequence[str], z: float
@@ -184,8 +226,8 @@ class Design(Settings):
         return [name for name in self.takes(vars(self)) if is_unset(getattr(self, name))]
 
     def check_complete(self) -> None:
-        for name in self.unset():
-            raise InputError(f"'{name}' is missing. Only an estimate can do without it.")
+        if unset := self.unset():
+            raise InputError(f"'{unset[0]}' is missing. Only an estimate can do without it.")
 
     def simulate(self, population: Any, n: int, *, rng: Seed = None) -> Any:
         """The answers of `n` respondents or, for a design with two groups, their `Responses`."""
@@ -217,13 +259,14 @@ class Design(Settings):
             raise InputError(f"The estimator '{estimator}' did not converge on these answers. Use 'moment'.")
         test = self.fit_test(survey, estimator)
         doubt = self.doubt(survey, lambda: [Terms.of_mean(scores[0]) for scores in self.score_samples(survey)])
-        return Estimate(estimate, se, (lower, upper), test, (test and test.rejection) or doubt)
+        return Estimate(estimate, se, (lower, upper), test, test.rejection if test and test.rejection else doubt)
 
     def check_columns(self, group: object, direct: object) -> None:
         for name, given, is_needed in (("group", group, self.group_codes), ("direct", direct, self.asks_directly)):
-            if (given is None) == bool(is_needed):
-                verb = "needs" if is_needed else "has no"
-                raise InputError(f"The design '{self.name}' {verb} {name} (--{name} COLUMN on the command line).")
+            if is_needed and given is None:
+                raise InputError(f"The design '{self.name}' needs {option(name)} to be given.")
+            if given is not None and not is_needed:
+                raise InputError(f"The design '{self.name}' has no {name}. Leave {option(name)} out.")
 
     def checked(self, answers: ArrayLike, group: ArrayLike | None, direct: ArrayLike | None) -> Responses:
         self.check_columns(group, direct)

@@ -82,7 +82,7 @@ def _mixture(branch: Branch, x: Distribution, refinement: int) -> Mixture:
     pairs = np.add.reduceat([*coarse, coarse[_CHANCE] * middles], np.arange(0, order.size, 2), axis=1)
     chances, deviations, totals = np.concatenate([[*fine, fine[_CHANCE] * middles], pairs], axis=1)
     is_fine, kept = np.arange(chances.size) < order.size, chances > 1e-30
-    weights, chances = (chances * np.array([is_fine, ~is_fine]))[:, kept], chances[kept]
+    weights, chances = np.where([is_fine, ~is_fine], chances, 0)[:, kept], chances[kept]
     means = x.mean + math.sqrt(x.var) * deviations[kept] / chances
     return Mixture(branch.offset, np.ones(chances.size), totals[kept] / chances, weights, means)  # type: ignore[arg-type]
 
@@ -129,10 +129,12 @@ def _classes(
     low, high, at_low, at_high = cuts[:-1], cuts[1:], tails[..., :-1], tails[..., 1:]
     middles, finished, lost, count = [], [], np.zeros(2), cuts.size
     while low.size:
-        if (count := count + low.size) * cost > _MOST_TERMS:
+        count += low.size
+        if count * cost > _MOST_TERMS:
             raise OutOfReach
         middle = np.sign(low + high) * np.sqrt(np.abs(low).clip(1e-300)) * np.sqrt(np.abs(high).clip(1e-300))
-        at_middle = tails_at(middle := middle.clip(low, high))
+        middle = middle.clip(low, high)
+        at_middle = tails_at(middle)
         halves = np.concatenate([between(at_low, at_middle), between(at_middle, at_high)], axis=-1)
         whole = np.add(*np.split(halves, 2, axis=-1))
         gains = np.add(*np.split(_explained(halves), 2, axis=-1)) - _explained(whole)

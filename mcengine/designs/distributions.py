@@ -27,9 +27,7 @@ class Distribution:
         # NaN passes: it stands for a parameter that an estimate can do without.
         one_of("family", self.family, get_args(Family))
         if not (is_real(self.mean) and is_real(self.var)) or self.var <= 0 or math.isinf(abs(self.mean) + self.var):
-            raise InputError(
-                f"{self} is not valid: give a finite mean and a variance above 0, or a plain number instead."
-            )
+            raise InputError(f"{self} is not valid: give a finite mean and a variance above 0, or a plain number.")
         if self.family != "normal" and self.mean <= 0:
             raise InputError(f"{self} is not valid: a {self.family} distribution has a positive mean.")
 
@@ -118,17 +116,19 @@ def check_mean(family: Family, mean: float, suffix: str) -> None:
 
 
 @functools.lru_cache(maxsize=256)
-def quadrature(law: Distribution, fineness: int) -> tuple[Floats, Floats]:
-    """Values that average over `law`, with each side of zero taken by itself, and two rows of weights.
+def quadrature(distribution: Distribution, fineness: int) -> tuple[Floats, Floats]:
+    """Values that average over `distribution`, with each side of zero taken by itself, and two rows of weights.
 
     The second row uses every other value, and so shows the error of the first.
     """
-    nodes, node_weights = _tanh_sinh((4 if law.var < law.mean**2 / 3 else 12) * fineness)
-    negative, positive = law.tails(np.zeros(1))[:, 0].tolist()
+    nodes, node_weights = _tanh_sinh((4 if distribution.var < distribution.mean**2 / 3 else 12) * fineness)
+    negative, positive = distribution.tails(np.zeros(1))[:, 0].tolist()
     sides = [(0.0, negative, positive), (negative, positive, 0.0)] if min(negative, positive) > 1e-14 else [(0, 1, 0)]
     below = np.concatenate([before + share * nodes for before, share, _ in sides])
     above = np.concatenate([after + share * nodes[::-1] for _, share, after in sides])
-    values = np.concatenate([law.quantile(below[below < 0.5]), law.upper_quantile(above[below >= 0.5])])
+    values = np.concatenate(
+        [distribution.quantile(below[below < 0.5]), distribution.upper_quantile(above[below >= 0.5])]
+    )
     weights = np.concatenate([share * node_weights for _, share, _ in sides], axis=1)
     return np.where(np.abs(values) < 1e-300, 1e-300, values), weights
 

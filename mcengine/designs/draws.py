@@ -16,6 +16,9 @@ class Draws:
     def __init__(self, states: States) -> None:
         self.states = states
 
+    def __repr__(self) -> str:
+        return f"<Draws from {len(self.states):,} streams>"
+
     def uniform(self, n: int) -> Floats:
         return self._filled(variates.fill_uniform, n)
 

@@ -38,9 +38,8 @@ def em(
         carriers = []
         for y, mean, alpha in zip(ys, means, alphas, strict=True):
             odds = prevalence * y * (1 + alpha * mean)
-            carriers.append(
-                float((odds / np.maximum(odds + (1 - prevalence) * mean * (1 + alpha * (y - 1)), 1e-300)).sum())
-            )
+            total = np.maximum(odds + (1 - prevalence) * mean * (1 + alpha * (y - 1)), 1e-300)
+            carriers.append(float((odds / total).sum()))
         before = [prevalence, *means]
         prevalence = sum(carriers) / sum(y.size for y in ys)
         means = [float(x.sum() + y.sum() - z) / (x.size + y.size) for x, y, z in zip(xs, ys, carriers, strict=True)]

@@ -26,11 +26,11 @@ class FitTest:
     Attributes
     ----------
     model
-        The law that it takes the neutral answers to have.
+        The distribution that it takes the neutral answers to have.
     chi_squared, df, p_value
         Pearson's test, on classes that expect five answers or more. Without a degree of freedom, `p_value` is NaN.
     hausman_p_value
-        Of the difference from the moment estimate, which assumes no law.
+        Of the difference from the moment estimate, which assumes no distribution.
     """
 
     model: str
@@ -45,10 +45,8 @@ class FitTest:
         misses, covariance = misses / scales, covariance / np.outer(scales, scales)
         variances, directions = np.linalg.eigh(covariance[:-1, :-1])
         is_left = variances > 0.1
-        statistic, df = (
-            float(((misses[:-1] @ directions[:, is_left]) ** 2 / variances[is_left]).sum()),
-            int(is_left.sum()),
-        )
+        statistic = float(((misses[:-1] @ directions[:, is_left]) ** 2 / variances[is_left]).sum())
+        df = int(is_left.sum())
         # Where the two estimators all but coincide, a gap of a fraction of their error is no evidence.
         gap = abs(misses[-1]) / math.sqrt(max(covariance[-1, -1], 0.01))
         p_value = float(scipy.special.chdtrc(df, statistic)) if df else math.nan
@@ -77,7 +75,7 @@ def fit_test(
 
     The questions' mean scores add up to the moment estimate. `is_inside` says which parameters are off their edges.
     """
-    sizes, chances = counts.sum(axis=1), chances_at(fitted)
+    sizes, chances = counts.sum(axis=1), chances_at(fitted).reshape(counts.shape)
     steps = 1e-6 * np.eye(fitted.size)[np.flatnonzero(is_inside)]
     slopes = np.reshape([(chances_at(fitted + h) - chances_at(fitted - h)) / 2e-6 for h in steps], (-1, *chances.shape))
     features = class_features(sizes[:, None] * chances, scores / sizes[:, None])
@@ -87,7 +85,7 @@ def fit_test(
     covariance = (centred * (sizes[:, None] * chances).ravel()) @ centred.T
     moves = (slopes * sizes[:, None]).reshape(-1, chances.size)
     absorbed = centred @ moves.T
-    information = moves @ (slopes * (chances > 1e-14) / np.maximum(chances, 1e-14)).reshape(moves.shape).T
+    information = moves @ (slopes / np.where(chances > 1e-14, chances, np.inf)).reshape(moves.shape).T
     scales = np.sqrt(np.append(expected[:-1], covariance[-1, -1] + 1e-300))
     return FitTest.of(model, misses, covariance - absorbed @ pseudo_inverse(information) @ absorbed.T, scales)
 
@@ -116,7 +114,8 @@ def _pooled(expected: Floats) -> Ints:
     classes, number, gathered = np.empty(expected.size, np.int64), 0, 0.0
     beyond = expected.sum() - expected.cumsum()
     for answer, here in enumerate(expected.tolist()):
-        classes[answer], gathered = number, gathered + here
+        classes[answer] = number
+        gathered += here
         if gathered >= least and beyond[answer] >= least:
             number, gathered = number + 1, 0.0
     return classes

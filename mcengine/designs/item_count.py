@@ -1,7 +1,7 @@
 """List experiments: the neutral count is of a few items that each apply or do not."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -10,26 +10,28 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from mcengine._utils.validation import Floats
-from mcengine.designs import free_law
-from mcengine.designs.counts import CountDesign, padded
-from mcengine.designs.design import UNSET, Fit, Responses, defaults_of
+from mcengine.designs.counts import CountDesign, Dispersions, padded
+from mcengine.designs.design import UNSET, Fit, defaults_of
+from mcengine.designs.design_effect import list_diagnostics
+from mcengine.designs.free_pmf import WORKSPACE
 from mcengine.designs.likelihoods import FREE
 from mcengine.designs.maximum import Maximum, maximise
 from mcengine.designs.populations import Probability, Trait
 from mcengine.designs.profile import Model
-from mcengine.designs.traits import Moments, Question, widened
+from mcengine.designs.sample import Sample
+from mcengine.designs.traits import Question, widened
 from mcengine.errors import InputError
 
 MAX_ITEMS = 100
 
-_ANSWERS_PER_COUNT = 50  # with fewer, a free law follows the noise, and its profile interval covers about 90%
+_ANSWERS_PER_COUNT = 50  # with fewer, a free distribution follows the noise, and its profile interval covers about 90%
 
 
 class ItemCount(CountDesign):
     """Miller's list: both groups count `items` neutral items, and the treated group the sensitive one too.
 
     `p_item` is the prevalence of every neutral item, or a vector with that of each. `ml` lets the neutral count have
-    any law, and with `fit_control="binomial"` it is Imai's estimator.
+    any distribution, and with `fit_control="binomial"` it is Imai's estimator.
     """
 
     name = "item_count"
@@ -42,32 +44,40 @@ class ItemCount(CountDesign):
         return defaults_of(cls) | {"fit_control": "free"}
 
     @property
-    def names_model(self) -> bool:
-        return self.fit_control is not None
+    def has_control_group(self) -> bool:
+        """Whether one group counts the trait, and the other only the neutral items."""
+        return np.array_equal(self.masks(), super().masks())
+
+    def regressions(self) -> tuple[str, ...]:
+        return ("linear", "ml") if self.has_control_group else ("linear",)
+
+    def diagnostics(self, sample: Sample) -> dict[str, Any]:
+        return list_diagnostics(padded(sample.survey, self.items + 2)[0]) if self.has_control_group else {}
 
     def ceiling_exposure(self, population: Trait | None = None) -> float:
         """The share of treated carriers to whom every item applies, so that their answer gives them away."""
         self.check_complete()
-        return float(self.control_laws()[0][-1])
+        return float(self.control_pmfs()[0][-1])
 
     def floor_exposure(self, population: Trait | None = None) -> float:
         """The share of treated non-carriers to whom no item applies."""
         self.check_complete()
-        return float(self.control_laws()[0][0])
+        return float(self.control_pmfs()[0][0])
 
-    def control_laws(self) -> list[Floats]:
+    def control_pmfs(self) -> list[Floats]:
         return [functools.reduce(np.convolve, (np.array([1 - p, p]) for p in np.broadcast_to(self.p_item, self.items)))]
 
-    def questions_in(self, survey: Floats, moments: Moments, prevalence: float) -> list[Question]:
-        return self.questions_under(self.observed_laws(survey, prevalence)) if self.unset() else self.questions()
+    def questions_in(self, sample: Sample, prevalence: float) -> list[Question]:
+        return self.questions_under(self.observed_pmfs(sample.survey, prevalence)) if self.unset() else self.questions()
 
-    def check_independence(self, survey: Floats, responses: Responses) -> None:
-        test = self.model_copy(update={"fit_control": "free"}).fit_test(survey, "ml")
+    def check_answers(self, sample: Sample, prevalences: Sequence[float]) -> None:
+        test = self.model_copy(update={"fit_control": "free"}).fit_test(sample.survey, "ml")
         if test is not None and test.rejection:
             raise InputError("the neutral items seem to go with the trait, or some answers are false")
+        super().check_answers(sample, prevalences)
 
     def answer_rule(self, question: int) -> tuple[int, str]:
-        highest = self.items + bool(self.masks()[question].any())
+        highest = self.items + 1 if self.masks()[question].any() else self.items
         return highest, f"This group's list has {highest} items, so its counts run from 0 to {highest}."
 
     def classes(self, survey: Floats) -> int:
@@ -82,33 +92,31 @@ class ItemCount(CountDesign):
             return fit
         counts_seen = np.count_nonzero(surveys[:, 0] + surveys[:, 1], axis=1)
         is_sparse = surveys.sum(axis=2).min(axis=1) < _ANSWERS_PER_COUNT * counts_seen
-        # Even a free law takes the trait to be independent of the neutral items.
+        # Even a free distribution takes the trait to be independent of the neutral items.
         return widened(fit, moment, is_sparse | (not self.names_model))
 
     def maximum(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Maximum:
         if self.fit_control == "binomial":
             return super().maximum(surveys, estimator, moment, z)
-        model = Model(FREE, self.masks(), np.array([False]), True, np.zeros((1, free_law.ROWS, self.items + 1)))
+        model = Model(FREE, self.masks(), np.array([False]), True, np.zeros((1, self.items + 1), WORKSPACE))
         pairs, unused = padded(surveys, self.items + 2)[:, None], np.zeros((len(surveys), 1, 2))
         return maximise(model, pairs, unused, unused[:, :, 0], moment, z)
 
-    def dispersions(
-        self, mean: Floats, variance: Floats, size: Floats, estimator: str
-    ) -> tuple[Floats, Floats, list[bool]]:
+    def dispersions(self, mean: Floats, variance: Floats, size: Floats, estimator: str) -> Dispersions:
         return np.full(mean.shape, -1 / self.items), np.zeros(mean.shape), [False]
 
     def fitted(self, survey: Floats) -> tuple[float, Floats, NDArray[np.bool_]]:
-        """A free law's parameters are the logarithms of its chances."""
+        """A free distribution's parameters are the logarithms of its chances."""
         prevalence, parameters, is_inside = super().fitted(survey)
         if self.fit_control == "binomial":
             return prevalence, parameters, is_inside
-        laws = np.array(self.observed_laws(survey, prevalence))
-        return prevalence, np.log(laws + 1e-300), laws * survey.sum() > 1e-3
+        pmfs = np.array(self.observed_pmfs(survey, prevalence))
+        return prevalence, np.log(pmfs + 1e-300), pmfs * survey.sum() > 1e-3
 
-    def law_at(self, parameters: Floats, size: int) -> Floats:
+    def pmf_at(self, parameters: Floats, size: int) -> Floats:
         if self.fit_control == "binomial":
             counts, log_odds = np.arange(size), parameters[0] - np.log(self.items)
-            parameters = np.log(scipy.special.comb(self.items, counts)) + counts * log_odds
+            return scipy.special.softmax(np.log(scipy.special.comb(self.items, counts)) + counts * log_odds)
         return scipy.special.softmax(parameters)
 
     @model_validator(mode="before")

@@ -22,21 +22,27 @@ def multinomial(states: States, sizes: Ints, chances: Floats) -> Floats:
 
 @kernel
 def _split(states: States, sizes: Ints, hazards: Floats, out: Floats) -> None:
-    """`hazards` is each class's chance, given that none before it was hit."""
+    """`hazards` is each class's chance, given that none before it was hit.
+
+    Defined by `multinomial` in tests/designs/definitions.py.
+    """
     lesser = np.minimum(hazards, 1 - hazards)
     odds, log_other = lesser / (1 - lesser), np.log1p(-lesser)
     log_odds = np.log(odds)
     for row in range(out.shape[0]):
         state = load_state(states[row])
         for sample in range(sizes.size):
-            left, k = sizes[sample], 0
-            while left and k < hazards.shape[1]:
+            left = sizes[sample]
+            for k in range(hazards.shape[1]):
+                if not left:
+                    break
                 if left * lesser[sample, k] < 10:
                     count, state = _by_inversion(left, odds[sample, k], log_other[sample, k], state)
                 else:
                     count, state = _by_rejection(left, lesser[sample, k], log_odds[sample, k], state)
-                out[row, sample, k] = count = left - count if hazards[sample, k] > 0.5 else count
-                left, k = left - count, k + 1
+                hits = left - count if hazards[sample, k] > 0.5 else count
+                out[row, sample, k] = hits
+                left -= hits
         save_state(states[row], state)
 
 

@@ -1,19 +1,22 @@
 """Item counts whose neutral question has no ceiling: it is Poisson or negative binomial."""
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy
 from pydantic import Field
 
 from mcengine._utils.validation import Floats
-from mcengine.designs.counts import CountDesign
+from mcengine.designs.counts import CountDesign, Dispersions
 from mcengine.designs.design import ESTIMATORS, UNSET, Fit, Responses, defaults_of, is_unset
 from mcengine.designs.likelihoods import MAX_COUNT
 from mcengine.designs.populations import Trait
-from mcengine.designs.traits import Moments, Question, widened
+from mcengine.designs.sample import Sample
+from mcengine.designs.traits import Question, widened
 from mcengine.errors import InputError
 
 POISSON, NEGATIVE_BINOMIAL = "poisson", "negative_binomial"
@@ -21,6 +24,17 @@ POISSON, NEGATIVE_BINOMIAL = "poisson", "negative_binomial"
 Control: TypeAlias = Literal["poisson", "negative_binomial"]
 ControlMean: TypeAlias = Annotated[float, Field(gt=0, le=1000)]
 ControlSize: TypeAlias = Annotated[float, Field(gt=0, le=1e9)]
+
+
+class Candidate(NamedTuple):
+    controls: tuple[str, ...]
+    prevalence: float
+    log_likelihood: float
+    aic: float
+    bic: float
+    chi_squared: float
+    df: int
+    p_value: float
 
 
 class Tian(CountDesign):
@@ -43,10 +57,6 @@ class Tian(CountDesign):
         taken = defaults_of(Tian) | {"fit_control": control}
         return {k: v for k, v in taken.items() if k != "control_size" or control != POISSON}
 
-    @property
-    def names_model(self) -> bool:
-        return self.fit_control is not None or "control" in self.model_fields_set
-
     def fitted_families(self) -> list[str]:
         return [self.fit_control or (self.control if self.names_model else NEGATIVE_BINOMIAL)]
 
@@ -54,20 +64,44 @@ class Tian(CountDesign):
         """The family, mean and size of each control variable."""
         return [(self.control, self.control_mean, self.control_size)]
 
-    def control_laws(self) -> list[Floats]:
-        return [count_law(mean, 0 if family == POISSON else 1 / size) for family, mean, size in self.controls()]
+    def control_pmfs(self) -> list[Floats]:
+        return [count_pmf(mean, 0 if family == POISSON else 1 / size) for family, mean, size in self.controls()]
 
-    def questions_in(self, survey: Floats, moments: Moments, prevalence: float) -> list[Question]:
+    def questions_in(self, sample: Sample, prevalence: float) -> list[Question]:
+        survey = sample.survey
         if not all(is_unset(mean) and is_unset(size) for _, mean, size in self.controls()):
-            return self.completed(self._guess_controls(moments)).questions()
+            return self.completed(self._guess_controls(sample)).questions()
         # The most exposed answers lie in the tails, so those must be well filled to speak for themselves.
-        laws = self.observed_laws(survey, prevalence)
-        if all(law[law * survey[0, :2].sum() < 50].sum() < 0.02 for law in laws):
-            return self.questions_under(laws)
+        pmfs = self.observed_pmfs(survey, prevalence)
+        if all(pmf[pmf * survey[0, :2].sum() < 50].sum() < 0.02 for pmf in pmfs):
+            return self.questions_under(pmfs)
         test = self.fit_test(survey, "ml")
         if test is None or test.rejection:
-            raise InputError("the neutral counts fit no family, and are too few to show their own law")
-        return self.questions_under([self.law_at(own, self.classes(survey) - 1) for own in self.fitted(survey)[1]])
+            raise InputError("the neutral counts fit no family, and are too few to show their own distribution")
+        _, parameters, _ = self.fitted(survey)
+        return self.questions_under([self.pmf_at(own, self.classes(survey) - 1) for own in parameters])
+
+    def diagnostics(self, sample: Sample) -> dict[str, Any]:
+        if sample.weights is not None:
+            return {}
+        rows = [candidate._asdict() for candidate in self.candidates(sample)]
+        return {"model_choice": {", ".join(row.pop("controls")): row for row in rows}}
+
+    def candidates(self, sample: Sample) -> list[Candidate]:
+        """The fit of each combination of families, best AIC first."""
+        survey, names = sample.survey, ("control", "control2")[: len(self.controls())]
+        factorials = float((survey * scipy.special.gammaln(np.arange(survey.shape[2]) + 1)).sum())
+        candidates = []
+        for families in itertools.product((POISSON, NEGATIVE_BINOMIAL), repeat=len(names)):
+            model = self.model_copy(update=dict(zip(names, families, strict=True)) | {"fit_control": None})
+            found = model.maximum(survey, "ml", model.fit(survey, ["restricted"], 1.0)[0], 1.0)
+            value, prevalence = float(found.log_likelihood[0]) - factorials, float(found.fit.estimate[0])
+            size = 1 + len(families) + families.count(NEGATIVE_BINOMIAL)
+            test = model.fit_test(survey, "ml")
+            pearson = (math.nan, 0, math.nan) if test is None else (test.chi_squared, test.df, test.p_value)
+            aic, bic = (penalty * size - 2 * value for penalty in (2, math.log(sample.responses.answers.size)))
+            candidates.append(Candidate(families, prevalence, value, aic, bic, *pearson))
+        return sorted(candidates, key=lambda candidate: (math.isnan(candidate.aic), candidate.aic))
 
     def maximum_likelihood(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Fit:
         return widened(self.maximum(surveys, estimator, moment, z).fit, moment, not self.names_model)
@@ -77,16 +111,16 @@ class Tian(CountDesign):
         return [(0.0, math.inf), (-math.inf, 0.0)] * len(self.controls())
 
     def classes(self, survey: Floats) -> int:
-        """The fitted law's tail runs on past the highest answer."""
+        """The fitted distribution's tail runs on past the highest answer."""
         return 2 * survey.shape[2] + 10
 
-    def law_at(self, parameters: Floats, size: int) -> Floats:
-        law = _chances(np.exp(parameters[0]), parameters[1], size)
-        return np.append(law[:-1], max(1 - law[:-1].sum(), 0))
+    def pmf_at(self, parameters: Floats, size: int) -> Floats:
+        pmf = _chances(np.exp(parameters[0]), parameters[1], size)
+        return np.append(pmf[:-1], max(1 - pmf[:-1].sum(), 0))
 
-    def _guess_controls(self, moments: Moments) -> dict[str, float]:
+    def _guess_controls(self, sample: Sample) -> dict[str, float]:
         found: dict[str, float] = {}
-        for name, (mean, variance) in zip(("control", "control2"), moments[1::2], strict=False):
+        for name, (mean, variance) in zip(("control", "control2"), sample.answer_moments()[1::2], strict=False):
             mean = max(mean, 1e-9)
             found |= {f"{name}_mean": mean, f"{name}_size": mean**2 / max(variance - mean, 1e-9 * mean**2)}
         return found
@@ -94,16 +128,14 @@ class Tian(CountDesign):
     def answer_rule(self, question: int) -> tuple[int, str]:
         return MAX_COUNT, f"A count is a whole number from 0 to {MAX_COUNT:,}."
 
-    def dispersions(
-        self, mean: Floats, variance: Floats, size: Floats, estimator: str
-    ) -> tuple[Floats, Floats, list[bool]]:
+    def dispersions(self, mean: Floats, variance: Floats, size: Floats, estimator: str) -> Dispersions:
         """An underdispersed sample gives the Poisson limit."""
         is_wide = [family != POISSON for family in self.fitted_families()]
         mean = np.maximum(mean, 0.1 / size)
-        alpha = np.maximum(variance - mean, 0) / mean**2 * is_wide
+        alpha = np.where(is_wide, np.maximum(variance - mean, 0) / mean**2, 0)
         if estimator == "ml":
             return alpha, np.zeros_like(alpha), is_wide
-        return alpha, 2 * (1 + alpha) * (alpha + 1 / mean) ** 2 / size * is_wide, [False] * len(is_wide)
+        return alpha, np.where(is_wide, 2 * (1 + alpha) * (alpha + 1 / mean) ** 2 / size, 0), [False] * len(is_wide)
 
 
 class KowalczykWieczorkowski(Tian):
@@ -149,28 +181,29 @@ class KowalczykWieczorkowski(Tian):
         self, survey: Floats, responses: Responses, weights: Floats | None, estimators: Sequence[str], z: float
     ) -> list[Fit]:
         """A real respondent's two answers may be correlated, which scales every error."""
-        table, errors = self.weighted_scores(survey), np.zeros((2, responses.answers.size))
-        for scores, (group, column) in zip(table, self.asked(), strict=True):
+        errors, columns = np.zeros((2, responses.answers.size)), ["answers", "direct"]
+        for scores, (group, column) in zip(self.weighted_scores(survey), self.asked(), strict=True):
             rows = responses.group == self.group_codes[group]
             own = scores[getattr(responses, column)[rows].astype(np.intp)]
             shares = np.ones(own.size) if weights is None else weights[rows]
-            errors[int(column == "direct"), rows] = shares / shares.sum() * (own - np.average(own, weights=shares))
+            errors[columns.index(column), rows] = shares / shares.sum() * (own - np.average(own, weights=shares))
         apart, together = (errors**2).sum(), (errors.sum(axis=0) ** 2).sum()
         scale = math.sqrt(together / apart) if together > 1e-20 else 1.0
         fits = []
         for name in estimators:
-            own = scale if name in ("moment", "restricted") else max(scale, 1)  # a likelihood makes no use of pairs
-            (fit,) = self.fit(survey, [name], own * z)
-            fits.append(fit._replace(se=own * fit.se))
+            factor = scale if name in ("moment", "restricted") else max(scale, 1)  # a likelihood makes no use of pairs
+            (fit,) = self.fit(survey, [name], factor * z)
+            fits.append(fit._replace(se=factor * fit.se))
         return fits
 
-    def check_independence(self, survey: Floats, responses: Responses) -> None:
+    def check_answers(self, sample: Sample, prevalences: Sequence[float]) -> None:
         for code in self.group_codes:
-            rows = np.flatnonzero(responses.group == code)
-            masked, direct = responses.answers[rows], np.asarray(responses.direct)[rows]
+            rows = np.flatnonzero(sample.responses.group == code)
+            masked, direct = sample.responses.answers[rows], np.asarray(sample.responses.direct)[rows]
             covariance = np.mean((masked - masked.mean()) * (direct - direct.mean()))
             if abs(covariance) > max(0.1, 3 / math.sqrt(rows.size)) * masked.std() * direct.std():
                 raise InputError("the two counts are correlated, so the direct answer gives away part of the other")
+        super().check_answers(sample, prevalences)
 
     def weights(self, variances: Floats) -> Floats:
         """Each of the two differences counts by its precision."""
@@ -179,13 +212,13 @@ class KowalczykWieczorkowski(Tian):
 
 
 @functools.lru_cache(maxsize=64)
-def count_law(mean: float, alpha: float) -> Floats:
+def count_pmf(mean: float, alpha: float) -> Floats:
     """The probabilities of a count of variance mean + α·mean², as far as they matter."""
     reach = int(mean + 10 * (mean + alpha * mean**2) ** 0.5 + 40 * (1 + alpha * mean))
-    law = _chances(mean, alpha, min(reach, MAX_COUNT) + 1)
-    if law.sum() < 1 - 1e-9:
+    pmf = _chances(mean, alpha, min(reach, MAX_COUNT) + 1)
+    if pmf.sum() < 1 - 1e-9:
         raise InputError(f"A count of mean {mean:g} and size {1 / alpha:g} can pass {MAX_COUNT:,}. Raise the size.")
-    return law[: np.flatnonzero(law > 1e-16)[-1] + 1]
+    return pmf[: np.flatnonzero(pmf > 1e-16)[-1] + 1]
 
 
 def _chances(mean: float, alpha: float, size: int) -> Floats:

@@ -1,6 +1,6 @@
 """What the survey is about."""
 
-from typing import Annotated, Self, TypeAlias
+from typing import Annotated, ClassVar, Self, TypeAlias
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -17,12 +17,15 @@ Probability: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 class Quantity(Settings):
     """A sensitive quantity X, such as an income."""
 
+    privacy_measure: ClassVar[str] = "privacy"
+    """The design's method that `target_privacy` sets."""
+
     mu_x: Mean
     var_x: Variance
     dist_x: Family = "normal"
 
     @property
-    def law(self) -> Distribution:
+    def distribution(self) -> Distribution:
         return Distribution(self.dist_x, self.mu_x, self.var_x)
 
     @property
@@ -37,6 +40,8 @@ class Quantity(Settings):
 
 class Trait(Settings):
     """A sensitive trait. A share `noncompliance` of its carriers answer as if they did not have it."""
+
+    privacy_measure: ClassVar[str] = "exposure"
 
     prevalence: Probability
     noncompliance: Probability = 0.0

@@ -1,20 +1,27 @@
 """The likelihood of one prevalence, at the best values of the control variables' parameters."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mcengine._utils.compilation import inline, routine
 from mcengine._utils.validation import Floats
-from mcengine.designs.free_law import free_profile
-from mcengine.designs.likelihoods import COUNTS, FREE, Terms, continuous_terms, count_terms
+from mcengine.designs.free_pmf import WORKSPACE, Records, free_profile
+from mcengine.designs.likelihoods import COUNTS, FREE, Derivatives, continuous_derivatives, count_derivatives
 
-Point: TypeAlias = tuple[float, float, float, float]
-"""A prevalence, and the profile's value, slope and information there."""
+STATE = np.dtype([(name, float) for name in ("a", "b", "a_by_pi", "b_by_pi", "pi_by_b", "width", "gain")], align=True)
+"""For each control variable: its parameters, how their best values move with π, the profile's cross derivative, how
+many answers are in use, and what one more step would gain."""
 
-A, B, A_BY_PI, B_BY_PI, PI_BY_B, WIDTH, GAIN = range(7)
-"""The columns of `state`, which has a row for each control variable."""
+
+class Point(NamedTuple):
+    """A prevalence, and the profile there."""
+
+    pi: float
+    value: float
+    slope: float
+    information: float
 
 
 class Model(NamedTuple):
@@ -25,67 +32,67 @@ class Model(NamedTuple):
     """For each control variable."""
     reveals_carriers: bool
     """Whether some answer all but proves the trait, as a list's top count does."""
-    laws: Floats = np.empty((0, 0, 0))
-    """For each control variable, the working space of `free_law`."""
+    workspaces: Records = np.empty((0, 0), WORKSPACE)
+    """For each control variable, that of `free_pmf`."""
 
 
 @routine
 def profile(
-    model: Model, survey: Floats, state: Floats, previous: float, pi: float, tolerance: float, has_value: bool
+    model: Model, survey: Floats, state: Records, previous: float, pi: float, tolerance: float, has_value: bool
 ) -> Point:
     """Maximise over each control variable at one prevalence, starting along the tangent from the last."""
     value = slope = information = 0.0
     for c in range(len(survey)):
-        samples, width, frees_b = survey[c], int(state[c, WIDTH]), model.frees_b[c]
-        if model.family == FREE:
-            own = free_profile(samples, model.masks, width, pi, model.laws[c])
-            value, slope, information = value + own[0], slope + own[1], information + own[2]
-            continue
+        samples, own = survey[c], state[c]
+        width, frees_b = int(own.width), model.frees_b[c]
+        if model.family == FREE:  # a list has one control variable
+            value, slope, information = free_profile(samples, model.masks, width, pi, model.workspaces[c])
+            break
         least_b = 0.0 if frees_b and model.family == COUNTS else -np.inf
-        a = state[c, A] + min(max(state[c, A_BY_PI] * (pi - previous), -0.5), 0.5)
-        b = max(state[c, B] + min(max(state[c, B_BY_PI] * (pi - previous), -0.5), 0.5), least_b)
-        terms = _terms(model, samples, width, pi, a, b, frees_b, has_value)
+        a = own.a + min(max(own.a_by_pi * (pi - previous), -0.5), 0.5)
+        b = max(own.b + min(max(own.b_by_pi * (pi - previous), -0.5), 0.5), least_b)
+        here = _evaluate(model, samples, width, pi, a, b, frees_b, has_value)
         gain = step_a = step_b = 0.0
         for _ in range(200):
-            step_a, step_b = _ascent(terms, terms[2], terms[3], frees_b)
+            step_a, step_b = _ascent(here, here.g_a, here.g_b, frees_b)
             if b + step_b < least_b:
                 step_b = least_b - b
-                step_a = _ascent(terms, terms[2] + terms[8] * step_b, 0.0, False)[0]
-            gain = terms[2] * step_a + terms[3] * step_b
+                step_a = _ascent(here, here.g_a + here.h_ab * step_b, 0.0, False)[0]
+            gain = here.g_a * step_a + here.g_b * step_b
             if not gain > tolerance:
                 break
             length = 1 / max(1.0, abs(step_a), abs(step_b) / (1 + abs(b)))
-            trial = _terms(model, samples, width, pi, a + length * step_a, b + length * step_b, frees_b, True)
-            while not trial[0] >= terms[0] - 1e-13 * abs(terms[0]) and length * gain > 1e-14:
+            trial = _evaluate(model, samples, width, pi, a + length * step_a, b + length * step_b, frees_b, True)
+            while not trial.value >= here.value - 1e-13 * abs(here.value) and length * gain > 1e-14:
                 length /= 3
-                trial = _terms(model, samples, width, pi, a + length * step_a, b + length * step_b, frees_b, True)
-            a, b, terms = a + length * step_a, b + length * step_b, trial
+                trial = _evaluate(model, samples, width, pi, a + length * step_a, b + length * step_b, frees_b, True)
+            a, b = a + length * step_a, b + length * step_b
+            here = trial
         else:
             value = np.nan
-        a_by_pi, b_by_pi = _ascent(terms, terms[5], terms[6], frees_b and b > least_b)
-        value += terms[0] + gain / 2
-        slope += terms[1] + terms[5] * step_a + terms[6] * step_b
-        information -= terms[4] + terms[5] * a_by_pi + terms[6] * b_by_pi
-        state[c, GAIN], is_sure = gain, abs(step_a) + abs(step_b) < 0.5
-        state[c, A], state[c, B] = a + step_a * is_sure, b + step_b * is_sure
-        state[c, A_BY_PI], state[c, B_BY_PI], state[c, PI_BY_B] = (a_by_pi, b_by_pi, terms[6] + terms[8] * a_by_pi)
-    return pi, value, slope, information
+        own.a_by_pi, own.b_by_pi = _ascent(here, here.h_pia, here.h_pib, frees_b and b > least_b)
+        value += here.value + gain / 2
+        slope += here.g_pi + here.h_pia * step_a + here.h_pib * step_b
+        information -= here.h_pi + here.h_pia * own.a_by_pi + here.h_pib * own.b_by_pi
+        own.a, own.b = (a + step_a, b + step_b) if abs(step_a) + abs(step_b) < 0.5 else (a, b)
+        own.gain, own.pi_by_b = gain, here.h_pib + here.h_ab * own.a_by_pi
+    return Point(pi, value, slope, information)
 
 
 @inline
-def _terms(
+def _evaluate(
     model: Model, samples: Floats, width: int, pi: float, a: float, b: float, frees_b: bool, has_value: bool
-) -> Terms:
+) -> Derivatives:
     if model.family == COUNTS:
-        return count_terms(samples, model.masks, width, pi, a, b, frees_b, has_value)
-    return continuous_terms(model.family, samples, model.masks[0], pi, a, b)
+        return count_derivatives(samples, model.masks, width, pi, a, b, frees_b, has_value)
+    return continuous_derivatives(model.family, samples, model.masks[0], pi, a, b)
 
 
 @inline
-def _ascent(terms: Terms, by_a: float, by_b: float, frees_b: bool) -> tuple[float, float]:
+def _ascent(here: Derivatives, by_a: float, by_b: float, frees_b: bool) -> tuple[float, float]:
     """Newton's step for a gradient. Where the surface is not concave, it still leads uphill."""
-    curve_a = abs(terms[7]) + 1e-300
+    curve_a = abs(here.h_aa) + 1e-300
     if not frees_b:
         return by_a / curve_a, 0.0
-    step_b = (by_b + terms[8] * by_a / curve_a) / (abs(-terms[9] - terms[8] ** 2 / curve_a) + 1e-300)
-    return (by_a + terms[8] * step_b) / curve_a, step_b
+    step_b = (by_b + here.h_ab * by_a / curve_a) / (abs(-here.h_bb - here.h_ab**2 / curve_a) + 1e-300)
+    return (by_a + here.h_ab * step_b) / curve_a, step_b

@@ -1,6 +1,5 @@
-"""Quantiles of a continuous law that is known by its distribution function."""
+"""Quantiles of a continuous distribution that is known by its distribution function."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -21,21 +20,20 @@ def quantiles(cdf: Callable[[Floats], Floats], mean: float, sd: float, shares: F
     reach = np.arcsinh(1.01 / np.sqrt(min(shares[0], 1 - shares[-1])))
     table = mean + sd * np.sinh(np.linspace(-reach, reach, 48 + min(shares.size // 8, _PIECE)))
 
-    probit = functools.partial(_probit, cdf)
+    def probit(z: Floats) -> Floats:
+        return scipy.special.ndtri(np.clip(cdf(z), 1e-12, 1 - 1e-12))
+
     levels = np.maximum.accumulate(probit(table))
     pieces = np.split(scipy.special.ndtri(shares), range(_PIECE, shares.size, _PIECE))
     return np.concatenate([_solve(probit, table, levels, targets, sd) for targets in pieces])
 
 
-def _probit(cdf: Callable[[Floats], Floats], z: Floats) -> Floats:
-    return scipy.special.ndtri(np.clip(cdf(z), 1e-12, 1 - 1e-12))
-
-
 def _solve(probit: Callable[[Floats], Floats], table: Floats, levels: Floats, targets: Floats, sd: float) -> Floats:
-    """Secant steps inside a bracket, on the probit scale where most laws are nearly straight."""
+    """Secant steps inside a bracket, on the probit scale where most distributions are nearly straight."""
     above = np.searchsorted(levels, targets)
     low, high = table[above - 1], table[above]
-    older, older_miss, newer, newer_miss = low, levels[above - 1] - targets, high, levels[above] - targets
+    older, older_miss = low, levels[above - 1] - targets
+    newer, newer_miss = high, levels[above] - targets
     roots, open_ones = np.empty_like(targets), np.arange(targets.size)
     for step in range(200):
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from mcengine._utils.validation import MAX_SAMPLE_SIZE, Floats, one_of, whole_number
 from mcengine.designs.branches import Branch, calibration, moments_of
+from mcengine.designs.deconvolution import hidden_share
 from mcengine.designs.design import Design, Fit, Responses, plotting_positions
 from mcengine.designs.disclosure import disclosure
 from mcengine.designs.distributions import Distribution
@@ -18,6 +19,7 @@ from mcengine.designs.intervals import student
 from mcengine.designs.moments import row_moments
 from mcengine.designs.populations import Quantity
 from mcengine.designs.quantiles import quantiles
+from mcengine.designs.sample import Sample
 from mcengine.errors import InputError
 
 
@@ -25,13 +27,15 @@ class QuantitativeDesign(Design):
     """A subclass lists its `branches`, and everything else follows from them."""
 
     population = Quantity
+    takes_support = True
+    has_score_quantiles = True
 
     @abstractmethod
     def branches(self) -> list[Branch]: ...
 
     def surveys(self, population: Quantity, n: int, draws: Draws) -> Floats:
         """A row of `n` answers for each stream."""
-        return self.respond(population.law.sample(draws, n), draws)
+        return self.respond(population.distribution.sample(draws, n), draws)
 
     def respond(self, x: Floats, draws: Draws) -> Floats:
         """The answers of respondents whose true values are `x`."""
@@ -71,16 +75,16 @@ class QuantitativeDesign(Design):
     def protection(self, population: Quantity) -> float:
         """E Var(X | Z)/Var(X), the share of X's variance that the answer leaves hidden, to 0.0001."""
         self.check_complete()
-        return disclosure(self.taken_branches(), population.law).protection
+        return disclosure(self.taken_branches(), population.distribution).protection
 
     def exposure(self, population: Quantity) -> float:
         """The mean P(the answer is the true value | answer) over the most exposed tenth of respondents, to 0.001."""
         self.check_complete()
-        return disclosure(self.taken_branches(), population.law).exposure
+        return disclosure(self.taken_branches(), population.distribution).exposure
 
     def variance(self, population: Quantity) -> float:
         """The variance of one score, which is n times that of the estimate."""
-        return self._answer_moments(population.law)[1] / self._calibration()[0] ** 2
+        return self._answer_moments(population.distribution)[1] / self._calibration()[0] ** 2
 
     def privacy(self, population: Quantity) -> float:
         """Δ, the mean squared difference between the answer, on the scale of X, and the true value.
@@ -97,6 +101,19 @@ class QuantitativeDesign(Design):
             total += branch.chance * (bias**2 + variance)
         return total / slope**2
 
+    def observed_privacy(self, sample: Sample, moment: Mapping[str, float]) -> Iterator[dict[str, Any]]:
+        if unset := self.unset():
+            raise InputError(f"it needs {' and '.join(unset)}")
+        # Δ needs only two moments. A score's variance is linear in that of the hidden values, which gives the latter.
+        _, seen = sample.moments(*sample.scored()[0])
+        once, twice = (self.variance(Quantity(mu_x=moment["estimate"], var_x=k * (seen or 1.0))) for k in (1, 2))
+        if twice <= once or not (var_x := seen * (1 + (seen - once) / (twice - once))) > 0:
+            raise InputError("the answers vary less than the design's own noise")
+        yield {"delta": self.privacy(Quantity(mu_x=moment["estimate"], var_x=var_x))}
+        answers = sample.responses.answers
+        weights = np.ones(answers.size) if sample.weights is None else sample.weights
+        yield hidden_share(self.taken_branches(), answers, weights)
+
     def representative_sample(self, population: Quantity, n: int, kind: Literal["exact", "normal"] = "exact") -> Floats:
         """The i/(n + 1) quantiles of the score, or of a normal with the score's mean and variance."""
         shares = plotting_positions(whole_number("n", n, 2, MAX_SAMPLE_SIZE))
@@ -106,17 +123,16 @@ class QuantitativeDesign(Design):
 
     def score_quantiles(self, population: Quantity, shares: Floats) -> Floats:
         """For ascending shares strictly between 0 and 1."""
-        x, is_rising = population.law, self._calibration()[0] > 0
+        x, is_rising = population.distribution, self._calibration()[0] > 0
         mean, variance = self._answer_moments(x)
-        found = quantiles(
-            lambda z: self._cdf(x, z), mean, math.sqrt(variance), shares if is_rising else 1 - shares[::-1]
-        )
+        answer_shares = shares if is_rising else 1 - shares[::-1]
+        found = quantiles(lambda z: self._cdf(x, z), mean, math.sqrt(variance), answer_shares)
         return np.sort(self.scores(found.clip(*self._answer_ends(x))))
 
     def score_limits(self, population: Quantity | None) -> list[tuple[float, float]]:
         if population is None:
             return super().score_limits(population)
-        low, high = sorted(self.scores(np.array(self._answer_ends(population.law))).tolist())
+        low, high = sorted(self.scores(np.array(self._answer_ends(population.distribution))).tolist())
         return [(low, high)]
 
     def taken_branches(self) -> tuple[Branch, ...]:

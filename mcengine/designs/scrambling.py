@@ -17,7 +17,7 @@ class _Device(QuantitativeDesign):
 
     multiplier: ClassVar[str] = ""
 
-    def law(self, letter: str) -> Distribution:
+    def distribution(self, letter: str) -> Distribution:
         return Distribution(*(getattr(self, f"{part}_{letter}") for part in ("dist", "mu", "var")))
 
     def check_parameters(self) -> None:
@@ -39,7 +39,7 @@ class Greenberg(_Device):
     dist_y: Family = "normal"
 
     def branches(self) -> list[Branch]:
-        return [Branch(self.p), Branch(1 - self.p, 0, self.law("y"))]
+        return [Branch(self.p), Branch(1 - self.p, 0, self.distribution("y"))]
 
 
 class EichhornHayre(_Device):
@@ -53,7 +53,7 @@ class EichhornHayre(_Device):
     dist_s: Family = "gamma"
 
     def branches(self) -> list[Branch]:
-        return [Branch(1, self.law("s"))]
+        return [Branch(1, self.distribution("s"))]
 
 
 class OptionalMultiplicative(QuantitativeDesign):
@@ -82,7 +82,7 @@ class Additive(_Device):
     dist_s: Family = "normal"
 
     def branches(self) -> list[Branch]:
-        return [Branch(1, 1, self.law("s"))]
+        return [Branch(1, 1, self.distribution("s"))]
 
 
 class DianaPerri(Additive):
@@ -96,4 +96,4 @@ class DianaPerri(Additive):
     dist_t: Family = "gamma"
 
     def branches(self) -> list[Branch]:
-        return [Branch(1, self.law("t"), self.law("s"))]
+        return [Branch(1, self.distribution("t"), self.distribution("s"))]

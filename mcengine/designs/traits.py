@@ -1,18 +1,16 @@
 """Designs for a trait: what their answers give away, and the estimators that all of them have."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from mcengine._utils.validation import Floats
-from mcengine.designs.design import Design, Fit, Responses, is_unset
+from mcengine.designs.design import Design, Fit, is_unset
 from mcengine.designs.intervals import student
 from mcengine.designs.populations import Trait, worst_tenth
-
-Moments: TypeAlias = list[tuple[float, float]]
-"""The mean and the variance of the answers to each question."""
+from mcengine.designs.sample import Sample
 
 
 class MomentEstimate(NamedTuple):
@@ -38,6 +36,7 @@ class Question(NamedTuple):
 class TraitDesign(Design):
     population = Trait
     estimators: ClassVar[tuple[str, ...]] = ("moment", "restricted", "ml")
+    estimate_range = (0.0, 1.0)
 
     @abstractmethod
     def questions(self) -> list[Question]: ...
@@ -48,12 +47,26 @@ class TraitDesign(Design):
     @abstractmethod
     def maximum_likelihood(self, surveys: Any, estimator: str, moment: Fit, z: float) -> Fit: ...
 
-    def questions_in(self, survey: Any, moments: Moments, prevalence: float) -> list[Question]:
+    def questions_in(self, sample: Sample, prevalence: float) -> list[Question]:
         """`questions`, with what the parameters leave open taken from a real survey."""
         return self.questions()
 
-    def check_independence(self, survey: Any, responses: Responses) -> None:
-        """Refuse a real survey whose answers tell more of the trait than `questions_in` can show."""
+    def observed_privacy(self, sample: Sample, moment: Mapping[str, float]) -> Iterator[dict[str, Any]]:
+        prevalence, lower, upper = (min(max(moment[name], 0), 1) for name in ("estimate", "ci_lower", "ci_upper"))
+        self.check_answers(sample, [prevalence, *np.linspace(lower, upper, 9)])
+        questions = self.questions_in(sample, prevalence)
+        protection = _protection(questions, prevalence)
+        # At an estimate of 0 nobody seems exposed, though the trait may only be rare.
+        exposure_upper = 1 - (1 - upper) * _protection(questions, upper)
+        found = {"protection": protection, "exposure": 1 - (1 - prevalence) * protection}
+        yield found | {"exposure_upper": exposure_upper} | self.disclosed_by_answer(prevalence)
+
+    def check_answers(self, sample: Sample, prevalences: Sequence[float]) -> None:
+        """Refuse a real survey that `questions_in` describes at none of these prevalences."""
+
+    def disclosed_by_answer(self, prevalence: float) -> dict[str, Any]:
+        """What `observed_privacy` says of single answers, where they are few."""
+        return {}
 
     def completed(self, guesses: dict[str, float]) -> Self:
         """With these values for the parameters that are not set."""
@@ -74,9 +87,8 @@ class TraitDesign(Design):
         if set(estimators) - {"moment"}:
             # As for a likelihood ratio, the interval is measured from the best possible value, so it is never empty.
             inside = estimate.clip(0, 1)
-            lower, upper = self.limits(
-                surveys, estimate, se, np.hypot(reach, self.surprise(surveys, estimate, se, inside))
-            )
+            wider = np.hypot(reach, self.surprise(surveys, estimate, se, inside))
+            lower, upper = self.limits(surveys, estimate, se, wider)
             fits["restricted"] = Fit(inside, se, lower.clip(0, inside), upper.clip(inside, 1))
         return [fits.get(name) or self.maximum_likelihood(surveys, name, fits["restricted"], z) for name in estimators]
 
@@ -95,15 +107,15 @@ class TraitDesign(Design):
     def protection(self, population: Trait) -> float:
         """(1 − exposure)/(1 − prevalence)."""
         self.check_complete()
-        return protection_of(self.questions(), population.prevalence)
+        return _protection(self.questions(), population.prevalence)
 
 
-def protection_of(questions: Sequence[Question], prevalence: float) -> float:
+def _protection(questions: Sequence[Question], prevalence: float) -> float:
     return min(worst_tenth(_doubt(question, prevalence), question.carrier) for question in questions)
 
 
 def widened(fit: Fit, restricted: Fit, where: Any) -> Fit:
-    """Stretch a likelihood's interval to hold the one that assumes no law, since no test sees a mild misfit."""
+    """Stretch a likelihood's interval to hold the one that assumes no distribution, since no test sees a mild misfit."""
     lower = np.where(where, np.minimum(fit.lower, restricted.lower), fit.lower)
     return fit._replace(lower=lower, upper=np.where(where, np.maximum(fit.upper, restricted.upper), fit.upper))
 

@@ -29,6 +29,7 @@ _HEIGHTS = np.exp(-(_WIDTHS**2) / 2)
 
 @kernel
 def fill_uniform(states: States, out: Floats) -> None:
+    """Defined by `uniform` in tests/designs/definitions.py."""
     for row in range(out.shape[0]):
         state = load_state(states[row])
         for i in range(out.shape[1]):
@@ -38,6 +39,7 @@ def fill_uniform(states: States, out: Floats) -> None:
 
 @kernel
 def fill_normal(states: States, mean: float, sd: float, out: Floats) -> None:
+    """Defined by `normal` in tests/designs/definitions.py."""
     for row in range(out.shape[0]):
         state = load_state(states[row])
         for i in range(out.shape[1]):
@@ -48,8 +50,11 @@ def fill_normal(states: States, mean: float, sd: float, out: Floats) -> None:
 
 @kernel
 def fill_gamma(states: States, shape: float, scale: float, out: Floats) -> None:
-    """Marsaglia and Tsang's method (2000). A shape below 1 is raised by 1, and the value scaled down again."""
-    d = shape + (shape < 1) - 1 / 3
+    """Marsaglia and Tsang's method (2000). A shape below 1 is raised by 1, and the value scaled down again.
+
+    Defined by `gamma` in tests/designs/definitions.py.
+    """
+    d = (shape + 1 if shape < 1 else shape) - 1 / 3
     c = 1 / math.sqrt(9 * d)
     for row in range(out.shape[0]):
         state, i = load_state(states[row]), 0
@@ -58,10 +63,12 @@ def fill_gamma(states: States, shape: float, scale: float, out: Floats) -> None:
             u, state = next_uniform(state)
             v = (1 + c * z) ** 3
             if v > 0 and (u < 1 - z**4 * 0.0331 or math.log(u) < z * z / 2 + d * (1 - v + math.log(v))):
-                out[row, i], i = scale * d * v, i + 1
-        for i in range(out.shape[1] if shape < 1 else 0):
-            u, state = next_uniform(state)
-            out[row, i] *= u ** (1 / shape)
+                out[row, i] = scale * d * v
+                i += 1
+        if shape < 1:
+            for i in range(out.shape[1]):
+                u, state = next_uniform(state)
+                out[row, i] *= u ** (1 / shape)
         save_state(states[row], state)
 
 
@@ -70,7 +77,7 @@ def _next_normal(state: State) -> tuple[float, State]:
     """Marsaglia and Tsang's ziggurat (2000): a point in one of the layers that cover the density."""
     while True:
         bits, state = next_bits(state)
-        layer = np.int64(bits) & _LAYERS - 1
+        layer = np.int64(bits) & (_LAYERS - 1)
         z = float(((np.int64(bits) >> 11) + 0.5) * 2.0**-52 * _WIDTHS[layer])
         if abs(z) < _WIDTHS[layer + 1]:
             return z, state

@@ -13,7 +13,7 @@ from mcengine.designs.categorical import CategoricalDesign
 from mcengine.designs.design import Fit
 from mcengine.designs.fit_tests import FitTest, fit_test
 from mcengine.designs.intervals import Terms
-from mcengine.designs.populations import Probability
+from mcengine.designs.populations import Probability, Trait
 from mcengine.designs.traits import Question
 from mcengine.errors import InputError
 
@@ -24,7 +24,8 @@ class OneQuestionDesign(CategoricalDesign):
     """The score's variance is known for each prevalence, so the interval is a score interval (Wilson's)."""
 
     def limits(self, surveys: Floats, estimate: Floats, se: Floats, z: Floats) -> tuple[Floats, Floats]:
-        (at_zero, slope), k = self._second_moment(), z**2 / surveys.sum(axis=(1, 2))
+        at_zero, slope = self._second_moment()
+        k = z**2 / surveys.sum(axis=(1, 2))
         centre = (estimate + k * slope / 2) / (1 + k)
         reach = np.sqrt(np.maximum(centre**2 - (estimate**2 - k * at_zero) / (1 + k), 0))
         return np.minimum(centre - reach, estimate), np.maximum(centre + reach, estimate)
@@ -39,6 +40,13 @@ class OneQuestionDesign(CategoricalDesign):
         if others < _LEAST_COUNT:
             return f"only {others:.0f} of the answers differ from the commonest, and its level needs {_LEAST_COUNT}"
         return None
+
+    def regressions(self) -> tuple[str, ...]:
+        return ("logistic",)
+
+    def disclosed_by_answer(self, prevalence: float) -> dict[str, Any]:
+        (posteriors,) = self.disclosure(Trait(prevalence=prevalence)).tolist()
+        return {"trait_given_answer": {str(answer): chance for answer, chance in enumerate(posteriors)}}
 
     def _second_moment(self) -> tuple[float, float]:
         """E(score²) is the first value plus the second times the prevalence."""
@@ -58,6 +66,8 @@ class OneQuestionDesign(CategoricalDesign):
 
 
 class YesNoDesign(OneQuestionDesign):
+    is_binary = True
+
     @abstractmethod
     def chances_of_yes(self) -> tuple[float, float]:
         """Without the trait, and with it."""
@@ -153,6 +163,7 @@ class TwoDeck(OneQuestionDesign):
     """
 
     name = "two_deck"
+    least_width = 4
     w: Probability
     p: Probability
     q: Probability
@@ -169,9 +180,6 @@ class TwoDeck(OneQuestionDesign):
 
     def answer_rule(self, question: int) -> tuple[int, str]:
         return 3, "The two answers are written as 2·first + second, from 0 to 3."
-
-    def least_width(self) -> int:
-        return 4
 
     def maximum_likelihood(self, surveys: Floats, estimator: str, moment: Fit, z: float) -> Fit:
         (question,), counts = self.questions(), surveys[:, 0].T.copy()
@@ -191,12 +199,10 @@ class TwoDeck(OneQuestionDesign):
     def fit_test(self, survey: Floats, estimator: str) -> FitTest | None:
         if estimator != "ml":
             return None
-        (question,), (prevalence, *_) = self.questions(), self.fit(survey, ["ml"], 1.0)[0]
+        (question,) = self.questions()
+        prevalence = self.fit(survey, ["ml"], 1.0)[0].estimate
         is_inside = (prevalence > 0) & (prevalence < 1)
-        scores = self.score_table(4)
-        return fit_test(
-            "the two decks", survey[0], scores, lambda at: question.chances(at[0])[None], prevalence, is_inside
-        )
+        return fit_test("the two decks", survey[0], self.score_table(4), question.chances, prevalence, is_inside)
 
     def _truthful(self) -> tuple[float, float]:
         return self.w + (1 - self.w) * self.p, self.q + (1 - self.q) * self.t

@@ -11,7 +11,6 @@ import numpy as np
 
 from mcengine._random.streams import States
 from mcengine._utils.validation import Floats, Ints
-from mcengine.designs import QuantitativeDesign, YesNoDesign
 from mcengine.errors import InputError
 from mcengine.npi import bernoulli, curves
 from mcengine.npi.enumeration import enumerated_shares, is_enumerable
@@ -36,18 +35,17 @@ class Predictor(ABC):
     def of(
         design: Any, population: Any, m: int, statistics: list[Statistic], epsilon: Thresholds, support: Bounds
     ) -> "Predictor":
-        """Only a quantity has statistics besides the mean, so for a trait the others are dropped.
+        """The statistics that the design does not have are dropped.
 
         Where `support` leaves an end open, futures stop at the scores that the design and the population can give.
         """
         bounds = [_within(support, *limits) for limits in design.score_limits(population)]
-        if isinstance(design, QuantitativeDesign):
-            return _ByScores(design, m, statistics, epsilon, bounds)
-        if support != PAPER:
-            raise InputError("support is for quantities. Leave it out for a trait, whose design limits the answers.")
-        bounds = [each._replace(step=1.0) for each in bounds]  # the trait moves a score by up to one
-        kind = _ByCounts if isinstance(design, YesNoDesign) else _ByScores
-        return kind(design, m, [s for s in statistics if s.name == "mean"], epsilon, bounds)
+        if not design.takes_support:
+            if support != PAPER:
+                raise InputError("support is for quantities. Leave it out: a trait's design limits the answers.")
+            bounds = [each._replace(step=1.0) for each in bounds]  # the trait moves a score by up to one
+        statistics = [each for each in statistics if design.has_score_quantiles or each.name == "mean"]
+        return (_ByCounts if design.is_binary else _ByScores)(design, m, statistics, epsilon, bounds)
 
     @abstractmethod
     def bootstrap(self, surveys: Any, n_b: Ints, states: Sequence[States]) -> tuple[Floats, Floats]:
@@ -99,7 +97,7 @@ class _ByCounts(Predictor):
         counts, places = np.unique(surveys[:, 0, 1].astype(int), return_inverse=True)
         n = int(surveys[0].sum())
         found = np.array([bernoulli.bootstrap_within(yes, n, self.m, *self._window(yes, n)) for yes in counts.tolist()])
-        return self.design.moment(surveys)[0][:, None], found[places, None, None].repeat(n_b.size, axis=2)
+        return self.design.moment(surveys).estimate[:, None], found[places, None, None].repeat(n_b.size, axis=2)
 
     def sampled(self, samples: list[Floats], n_o: Ints, states: Sequence[States]) -> Floats:
         shape = (2, len(states[0]), 1, n_o.size, self.epsilon.rungs.size)
@@ -110,7 +108,7 @@ class _ByCounts(Predictor):
         counts, places = np.unique((scores == self.design.score_table(2)[0, 1]).sum(axis=1), return_inverse=True)
         found = np.array([bernoulli.within(yes, n, self.m, *self._window(yes, n)) for yes in counts.tolist()])
         lower, upper = found[places].swapaxes(0, 1)
-        return np.array([lower, upper, 0 * lower])[:, :, None]
+        return np.array([lower, upper, np.zeros_like(lower)])[:, :, None]
 
     def _window(self, yes: int, n: int) -> tuple[Ints, Ints]:
         without, carrier = self.design.chances_of_yes()

@@ -11,7 +11,6 @@ import numpy as np
 
 from mcengine._random.streams import States, Streams
 from mcengine._utils.validation import MAX_SAMPLE_SIZE, Ints, one_of, whole_number
-from mcengine.designs import QuantitativeDesign, YesNoDesign
 from mcengine.errors import InputError
 from mcengine.experiment.study import REQUIRED, Cell, Outputs, Parameters, Rows, Shared
 from mcengine.experiment.values import Value
@@ -39,7 +38,7 @@ class Reproducibility(SurveyStudy):
 
     def parameters(self, given: Parameters) -> Mapping[str, Any]:
         taken = {**super().parameters(given), "m": given.get("n"), "representative": "sample"}
-        return taken | ({"support": "paper"} if issubclass(self.design(given), QuantitativeDesign) else {})
+        return taken | ({"support": "paper"} if self.design(given).takes_support else {})
 
     def cell(self, parameters: Parameters, shared: Shared) -> Cell:
         survey, n = self.survey(parameters), whole_number("n", parameters["n"], 2, MAX_SAMPLE_SIZE)
@@ -52,12 +51,12 @@ class Reproducibility(SurveyStudy):
         bounds = bounds_of(parameters.get("support", "paper"), must_be_finite="n_o" in shared)
         predictor = Predictor.of(survey.design, survey.population, m, statistics, effort.epsilon, bounds)
         applies = np.array([statistic in predictor.statistics for statistic in statistics])
-        if isinstance(survey.design, YesNoDesign) and representative == "normal":  # its bounds rest on a count
+        if survey.design.is_binary and representative == "normal":  # its bounds rest on a count
             representative = "exact"
         # A normal's quantiles are not possible answers, so what limits those does not bind them.
-        bounder = (
-            replace(predictor, bounds=[bounds] * len(predictor.bounds)) if representative == "normal" else predictor
-        )
+        bounder = predictor
+        if representative == "normal":
+            bounder = replace(predictor, bounds=[bounds] * len(predictor.bounds))
         return _ReproducibilityCell(survey, n, representative, predictor, bounder, applies, effort)
 
 
@@ -107,9 +106,8 @@ class _ReproducibilityCell(Cell):
     def prepare(self) -> Outputs:
         design, population = self.survey.design, self.survey.population
         if self.representative != "sample" and self.effort.is_sampled.size and self.applies.any():
-            self._samples = [
-                row[None] for row in design.representative_samples(population, self.n, self.representative)
-            ]
+            samples = design.representative_samples(population, self.n, self.representative)
+            self._samples = [row[None] for row in samples]
             if not self.effort.is_sampled.all():
                 self._exact = self.bounder.exact(self._samples)
         truths = np.full(self.applies.size, np.nan)
@@ -132,9 +130,8 @@ class _ReproducibilityCell(Cell):
             samples = self.survey.design.score_samples(surveys) if is_own else self._samples
             if effort.n_o.size:
                 statistics, draws = np.ix_(self.applies, effort.is_sampled)
-                bounds[:, rows, statistics, draws] = self.bounder.sampled(
-                    samples, effort.n_o, [each[rows] for each in ordering]
-                )
+                states = [each[rows] for each in ordering]
+                bounds[:, rows, statistics, draws] = self.bounder.sampled(samples, effort.n_o, states)
             if not effort.is_sampled.all():
                 exact = self.bounder.exact(samples, _OWN_TOLERANCE) if is_own else self._exact
                 statistics, draws = np.ix_(self.applies, ~effort.is_sampled)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mcengine._random.streams import Streams
-from mcengine.designs import Design, Draws, Trait, design_named, solve
+from mcengine.designs import Design, Draws, design_named, solve
 from mcengine.designs.design import defaults_of, is_unset
 from mcengine.designs.disclosure import OutOfReach
 from mcengine.errors import InputError, missing
@@ -37,7 +37,7 @@ class Survey:
     @functools.cached_property
     def description(self) -> Outputs:
         values = {"truth": self.population.truth}
-        for name in dict.fromkeys(("variance", _privacy_measure(self.population), "exposure", "protection")):
+        for name in dict.fromkeys(("variance", self.population.privacy_measure, "exposure", "protection")):
             try:
                 values[name] = getattr(self.design, name)(self.population)
             except OutOfReach:
@@ -69,6 +69,9 @@ class SurveyStudy(Study):
                 raise InputError(f"{design!r:.60} is not valid in designs: give a subclass of Design with a name.")
         self.designs = tuple(designs)
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(designs=[{', '.join(design.__name__ for design in self.designs)}])"
+
     @property
     def releases_gil(self) -> bool:  # type: ignore[override]
         """A user's design may not, and is watched like any other code of theirs."""
@@ -99,18 +102,15 @@ def _survey(kind: type[Design], /, **given: Value) -> Survey:
     given = {name: value for name, value in kind.takes(given).items() if isinstance(value, str)} | given
     if len(targets) > 1:
         raise InputError("Give target_privacy or target_protection, not both.")
-    for name, target in targets.items():
+    if targets:
+        ((name, target),) = targets.items()
         if kind_of(target) != "number":
             raise InputError(f"{name} = {target!r} is not valid: give a number.")
-        measure = "protection" if name == "target_protection" else _privacy_measure(population)
+        measure = "protection" if name == "target_protection" else population.privacy_measure
         solved, found = solve(kind, population, measure, float(target), **given)  # type: ignore[arg-type]
         return Survey(found, population, solved)
     found = kind(**given)
-    for name in found.unset():
-        raise InputError(missing(name, ()))
+    if unset := found.unset():
+        raise InputError(missing(unset[0], ()))
     found.variance(population)  # refuses a control variable whose tail is too long
     return Survey(found, population)
-
-
-def _privacy_measure(population: Any) -> str:
-    return "exposure" if isinstance(population, Trait) else "privacy"

@@ -8,16 +8,13 @@ import pandas as pd
 
 from mcengine._random.streams import seeded_states
 from mcengine._utils.proportions import share_se
-from mcengine.designs import QuantitativeDesign, YesNoDesign
+from mcengine.designs.sample import Sample
 from mcengine.errors import InputError
 from mcengine.npi.statistics import Statistic
 from mcengine.npi.support import Bounds
 from mcengine.npi.threshold_counts import Thresholds
 from mcengine.studies.prediction import Predictor
-from mcengine.surveys.diagnostics import diagnostics
 from mcengine.surveys.estimates import estimates
-from mcengine.surveys.privacy import privacy
-from mcengine.surveys.sample import Sample
 
 if TYPE_CHECKING:
     from mcengine.surveys.formulas import Formula
@@ -36,9 +33,11 @@ class Analysis:
     def of(self, sample: Sample, covariates: pd.DataFrame, is_subgroup: bool = False) -> dict[str, Any]:
         figures, tests, notes = estimates(sample, self.z)
         found: dict[str, Any] = {"estimates": figures}
-        disclosed, omissions = privacy(sample, figures["moment"])
-        found |= {"privacy": disclosed} if disclosed else {}
-        notes += omissions
+        try:
+            for privacy in sample.design.observed_privacy(sample, figures["moment"]):
+                found["privacy"] = privacy | found.get("privacy", {})
+        except InputError as error:
+            notes.append(f"{'Protection' if 'privacy' in found else 'Privacy'} is left out: {str(error).rstrip('.')}.")
         if self.epsilon is not None:
             try:
                 found["reproducibility"] = _reproducibility(sample, self.epsilon, self.support)
@@ -55,16 +54,18 @@ class Analysis:
                 found["regressions"] = regressions.figures
                 tests |= {f"{name} regression": test for name, test in regressions.fit_tests.items()}
                 notes += regressions.notes
-        return found | {"diagnostics": ({"fit_tests": tests} if tests else {}) | diagnostics(sample), "notes": notes}
+        diagnostics = ({"fit_tests": tests} if tests else {}) | sample.design.diagnostics(sample)
+        return found | {"diagnostics": diagnostics, "notes": notes}
 
 
 def _reproducibility(sample: Sample, epsilon: Thresholds, support: Bounds) -> dict[str, dict[str, float]]:
     """Of the moment estimate, in a second survey with groups of the same sizes."""
-    design, n, draws = sample.design, sample.responses.answers.size, np.array([_DRAWS])
+    design: Any = sample.design
+    n, draws = sample.responses.answers.size, np.array([_DRAWS])
     if design.group_codes:
         design = design.model_copy(update={"allocation": np.mean(sample.responses.group == design.group_codes[0])})
-    if isinstance(design, QuantitativeDesign):
-        if None in support[:2] and not np.ptp(sample.responses.answers):
+    if design.takes_support:
+        if None in (support.low, support.high) and not np.ptp(sample.responses.answers):
             raise InputError("The answers do not vary, so both ends of their support must be given.")
         ends = [None if end is None else float(design.scores(np.array(end))) for end in (support.low, support.high)]
         support = Bounds(*(ends if np.diff(design.scores(np.arange(2.0))) > 0 else ends[::-1]))  # type: ignore[arg-type]
@@ -73,7 +74,7 @@ def _reproducibility(sample: Sample, epsilon: Thresholds, support: Bounds) -> di
     first, second = seeded_states(0, 2 * len(samples)).reshape(2, len(samples), 1, -1)
     rp = predictor.bootstrap(sample.survey, draws, list(first))[1].ravel()
     figures = np.array([rp, *predictor.sampled(samples, draws, list(second)).reshape(2, -1)])
-    error = share_se(figures, _DRAWS).max(axis=0) * (not isinstance(design, YesNoDesign))
+    error = np.zeros(rp.size) if design.is_binary else share_se(figures, _DRAWS).max(axis=0)
     return {
         f"{value:g}": dict(zip(("rp", "rp_lower", "rp_upper", "mcse"), row, strict=True))
         for value, row in zip(epsilon.values, np.vstack([figures, error]).T.tolist(), strict=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mcengine._utils.audience import option, phrase
 from mcengine._utils.validation import Floats, is_real
 from mcengine.designs import Design
 from mcengine.errors import InputError, suggest
@@ -80,10 +81,8 @@ class Columns:
         self.refuse(name, is_third[codes], f"There must be two groups, and most rows have {common[0]} or {common[1]}.")
         if treated is None and set(common) != {str(first), str(second)}:
             meaning = "had the sensitive item" if second == 0 else "is the design's group 1"
-            raise InputError(
-                f"The groups in '{name}' are {' and '.join(sorted(common))}. Say which {meaning}, "
-                "with --treated VALUE (treated= in Python)."
-            )
+            groups = " and ".join(sorted(common))
+            raise InputError(f"The groups in '{name}' are {groups}. Give {option('treated')} the one that {meaning}.")
         chosen = _group_key(str(first if treated is None else treated).strip().lower())
         if chosen not in common:
             raise InputError(f"The column '{name}' has no group '{treated}'. {suggest(treated, common)}")
@@ -120,7 +119,8 @@ class Columns:
             if fits[mark].all()
         )
         for other in others:
-            advice = "Its mark may be a decimal one or separate thousands: give --decimal . or --decimal , to say."
+            choice = phrase('decimal="." or decimal=","', "--decimal . or --decimal ,")
+            advice = f"Its mark may be a decimal one or separate thousands: give {choice} to say."
             self.refuse(name, (values != other) & ~np.isnan(values), advice)
         return np.where(np.isnan(values), typed[codes], values)
 

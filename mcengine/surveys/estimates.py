@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcengine.designs import Design, FitTest
-from mcengine.designs.traits import TraitDesign
-from mcengine.surveys.sample import Sample
+from mcengine.designs.sample import Sample
 
 FIGURES = ("estimate", "se", "ci_lower", "ci_upper")
 
@@ -40,8 +39,8 @@ def estimates(sample: Sample, z: float) -> Section:
             found.figures[name] = dict(zip(FIGURES, np.ravel(fit).tolist(), strict=True))
     if doubt := design.doubt(sample.survey, sample.terms):
         found.notes.append(f"The confidence interval is unreliable: {doubt}.")
-    if isinstance(design, TraitDesign) and not -1e-12 <= found.figures["moment"]["estimate"] <= 1 + 1e-12:
-        found.notes.append(
-            "The moment estimate is outside 0 to 1: chance, a wrong parameter or group, or false answers."
-        )
+    low, high = design.estimate_range
+    if not low - 1e-12 <= found.figures["moment"]["estimate"] <= high + 1e-12:
+        causes = "chance, a wrong parameter or group, or false answers"
+        found.notes.append(f"The moment estimate is outside {low:g} to {high:g}: {causes}.")
     return found

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from mcengine._utils.audience import option
 from mcengine._utils.proportions import normal_quantile
-from mcengine.designs import QuantitativeDesign
 from mcengine.designs.design import BadAnswer, Design
+from mcengine.designs.sample import Sample
 from mcengine.errors import InputError
 from mcengine.npi.support import PAPER, Bounds, Support, bounds_of
 from mcengine.npi.threshold_counts import Thresholds
@@ -18,7 +19,6 @@ from mcengine.surveys.analysis import Analysis
 from mcengine.surveys.columns import Columns
 from mcengine.surveys.files import read
 from mcengine.surveys.findings import Findings
-from mcengine.surveys.sample import Sample
 
 MAX_SUBGROUPS = 1000
 
@@ -62,18 +62,14 @@ def estimate(
         raise InputError(f"design = {design!r} is not valid: give a design, such as mc.designs.Warner(p=0.7).")
     design.check_columns(group, direct)
     if decimal not in (None, ".", ","):
-        raise InputError(f"decimal = {decimal!r} is not valid: give '.' or ','.")
+        raise InputError(f"{decimal!r} is not a decimal mark: give {option('decimal')} a point or a comma.")
     if weights is not None and epsilon is not None:
-        raise InputError("NPI needs exchangeable answers, so epsilon cannot be used with weights.")
+        raise InputError(f"NPI needs exchangeable answers, so {option('epsilon')} cannot go with {option('weights')}.")
     bounds = bounds_of(support, must_be_finite=True)
-    if bounds != PAPER and not isinstance(design, QuantitativeDesign):
-        raise InputError("support is for quantities. Leave it out for a trait, whose design limits the answers.")
-    analysis = Analysis(
-        normal_quantile(level),
-        None if epsilon is None else Thresholds.of(np.ravel(epsilon)),
-        _parsed(formula, response),
-        bounds,
-    )
+    if bounds != PAPER and not design.takes_support:
+        raise InputError(f"{option('support')} is for quantities. Leave it out: a trait's design limits the answers.")
+    thresholds = None if epsilon is None else Thresholds.of(np.ravel(epsilon))
+    analysis = Analysis(normal_quantile(level), thresholds, _parsed(formula, response), bounds)
     terms = analysis.formula.columns if analysis.formula else []
     roles = {"answers": response, "group": group, "direct": direct, "weights": weights}
     named = {role: name for role, name in roles.items() if name is not None}

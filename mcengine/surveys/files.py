@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from mcengine._utils.audience import option
 from mcengine._utils.validation import is_real
 from mcengine.errors import InputError, suggest
 
@@ -28,6 +29,14 @@ class Table:
 
     frame: pd.DataFrame
     may_have_decimal_commas: bool = False
+
+
+class _Header(NamedTuple):
+    """A row that may be the header: how many wanted columns it names, its filled cells, and its place."""
+
+    matches: int
+    filled: int
+    place: int
 
 
 def read(source: Any, wanted: Sequence[str], encoding: str, sheet: str | None) -> Table:
@@ -47,9 +56,8 @@ def read(source: Any, wanted: Sequence[str], encoding: str, sheet: str | None) -
         with path.open(encoding=encoding, newline="") as lines:
             return _delimited(lines, wanted)
     except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{path} is not {encoding} text ({error}). Save it as UTF-8, or give --encoding (cp1252, utf-16)."
-        ) from None
+        advice = f"Save it as UTF-8, or give {option('encoding')} (cp1252, utf-16)."
+        raise InputError(f"{path} is not {encoding} text ({error}). {advice}") from None
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as CSV: {error}. Look for a stray quotation mark.") from None
 
@@ -65,13 +73,13 @@ def _workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> pd.DataFr
     book = _through_pandas(pd.read_excel, path, sheet_name=None, header=None, dtype=object, na_filter=False)
     sheets = {name: [list(map(_as_text, row)) for row in frame.to_numpy().tolist()] for name, frame in book.items()}
     if sheet is None:
-        matches = {name: _header(rows, wanted)[0] for name, rows in sheets.items()}
+        matches = {name: _header(rows, wanted).matches for name, rows in sheets.items()}
         if len(whole := [name for name in sheets if matches[name] == len(wanted)]) > 1:
-            raise InputError(f"Several sheets have these columns: {', '.join(whole)}. Give the sheet to read.")
+            raise InputError(f"Several sheets have these columns: {', '.join(whole)}. Give {option('sheet')} one.")
         sheet = max(matches, key=matches.__getitem__)
     if sheet not in sheets:
         raise InputError(f"There is no sheet '{sheet}'. {suggest(sheet, sheets)}")
-    frame = _below_header(iter(sheets[sheet]), _header(sheets[sheet], wanted)[2], wanted)
+    frame = _below_header(iter(sheets[sheet]), _header(sheets[sheet], wanted).place, wanted)
     return frame.map(lambda cell: cell.number if isinstance(cell, _NumberCell) else cell)
 
 
@@ -95,18 +103,18 @@ def _delimited(lines: Iterator[str], wanted: Sequence[str]) -> Table:
 
     top = [line.removeprefix("\ufeff") for line in itertools.islice(lines, _HEADER_WITHIN)]
     headers = {delimiter: _header(rows(top, delimiter, False), wanted) for delimiter in _DELIMITERS}
-    delimiter = max(headers, key=lambda each: headers[each][:2])
-    frame = _below_header(rows(itertools.chain(top, lines), delimiter, True), headers[delimiter][2], wanted)
-    return Table(frame, delimiter == ";" and headers[delimiter][1] > 1)
+    delimiter = max(headers, key=lambda each: (headers[each].matches, headers[each].filled))
+    frame = _below_header(rows(itertools.chain(top, lines), delimiter, True), headers[delimiter].place, wanted)
+    return Table(frame, delimiter == ";" and headers[delimiter].filled > 1)
 
 
-def _header(rows: Iterable[list[str]], wanted: Sequence[str]) -> tuple[int, int, int]:
-    """Of the row that names the most wanted columns: how many it names, its filled cells, and its place."""
+def _header(rows: Iterable[list[str]], wanted: Sequence[str]) -> _Header:
+    """The row that names the most wanted columns."""
     found = [
-        (sum(_key(name) in map(_key, row) for name in wanted), sum(map(bool, row)), place)
+        _Header(sum(_key(name) in map(_key, row) for name in wanted), sum(map(bool, row)), place)
         for place, row in enumerate(itertools.islice(rows, _HEADER_WITHIN))
     ]
-    return max(found, key=itemgetter(0, 1), default=(0, 0, 0))
+    return max(found, key=lambda row: (row.matches, row.filled), default=_Header(0, 0, 0))
 
 
 def _below_header(rows: Iterator[list[str]], place: int, wanted: Sequence[str]) -> pd.DataFrame:

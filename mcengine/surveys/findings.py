@@ -14,10 +14,8 @@ class Findings(dict[str, Any]):
 
 
 def _lines(section: Mapping[str, Any], indent: str) -> Iterator[str]:
-    if all(
-        isinstance(row, dict) and all(isinstance(v, int | float | str) for v in row.values())
-        for row in section.values()
-    ):
+    rows = section.values()
+    if all(isinstance(row, dict) and all(isinstance(v, int | float | str) for v in row.values()) for row in rows):
         table = pd.DataFrame.from_dict(dict(section), orient="index").to_string(float_format=_number, na_rep="–")
         yield from (indent + line for line in table.splitlines())
         return
@@ -25,7 +23,7 @@ def _lines(section: Mapping[str, Any], indent: str) -> Iterator[str]:
         if not isinstance(value, dict | list):
             yield f"{indent}{name}: {_number(value) if isinstance(value, float) else value}"
         elif value:
-            yield f"{indent or chr(10)}{name}"
+            yield f"{indent}{name}" if indent else f"\n{name}"
             if isinstance(value, dict):
                 yield from _lines(value, indent + "  ")
             else:

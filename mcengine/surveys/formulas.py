@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
 
+from mcengine.designs.sample import Sample
 from mcengine.errors import InputError
 from mcengine.surveys.estimates import FIGURES, Section
-from mcengine.surveys.regression import Regression, first_redundant, regressions_for
-from mcengine.surveys.sample import Sample
+from mcengine.surveys.regression import REGRESSIONS, Regression, first_redundant
 
 MAX_TERMS = 200
 
@@ -30,14 +30,14 @@ class Formula:
         """Each regression that suits the design, on the complete rows, and a note for each that fails."""
         is_complete = covariates.notna().all(axis=1).to_numpy()
         if is_complete.sum() < 2:
-            raise InputError(
-                f"A regression needs rows with all of {', '.join(self.columns)}, and there are {is_complete.sum()}."
-            )
-        sample, (terms, x) = sample.part(is_complete), self._matrix(covariates[is_complete])
+            names = ", ".join(self.columns)
+            raise InputError(f"A regression needs rows with all of {names}, and there are {is_complete.sum()}.")
+        sample = sample.part(is_complete)
+        terms, x = self._matrix(covariates[is_complete])
         found = Section({}, {}, [])
-        for name, regression in regressions_for(sample).items():
+        for name in sample.design.regressions():
             try:
-                fit = regression(sample, x)
+                fit = REGRESSIONS[name](sample, x)
             except InputError as error:
                 found.notes.append(f"There is no {name} regression: {error}.")
                 continue
@@ -46,10 +46,8 @@ class Formula:
             found.figures[name] = {"n_used": len(x)} | _table(fit, terms, z)
             if doubted := {term: doubt for term, doubt in zip(terms, fit.doubts, strict=False) if doubt}:
                 first = next(iter(doubted))
-                found.notes.append(
-                    f"In the {name} regression, the interval is unreliable for {', '.join(doubted)}. "
-                    f"For {first}, {doubted[first]}."
-                )
+                note = f"In the {name} regression, the interval is unreliable for {', '.join(doubted)}."
+                found.notes.append(f"{note} For {first}, {doubted[first]}.")
         return found
 
     def _matrix(self, covariates: pd.DataFrame) -> tuple[list[str], Any]:
@@ -67,7 +65,8 @@ class Formula:
         terms, x = list(matrix.model_spec.column_names), np.asarray(matrix, float)
         if not 0 < len(terms) <= (most := min(MAX_TERMS, len(x) - 1)):
             raise InputError(f"The formula has {len(terms):,} terms. With these rows it can have from 1 to {most}.")
-        for row, term in np.argwhere(~np.isfinite(x))[:1]:
+        if not np.isfinite(x).all():
+            row, term = np.argwhere(~np.isfinite(x))[0]
             raise InputError(f"In row {covariates.index[row]}, the term {terms[term]} is not a finite number.")
         if (term := first_redundant(np.linalg.qr(x).R)) is not None:
             raise InputError(f"The term {terms[term]} follows from those before it. Leave it out.")

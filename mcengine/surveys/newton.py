@@ -9,8 +9,8 @@ import numpy as np
 import scipy
 
 from mcengine._utils.validation import Floats
+from mcengine.designs.sample import Sample
 from mcengine.errors import InputError
-from mcengine.surveys.sample import Sample
 
 
 class Evaluation(NamedTuple):
@@ -75,11 +75,8 @@ def _climb(likelihood: Likelihood, start: Floats) -> _Summit:
         point = np.array(coordinates)
         found, pull = likelihood.at(point), likelihood.ridge * point
         found = found._replace(information=found.information + np.diag(likelihood.ridge))
-        return (
-            float(pull @ point / 2 - likelihood.shares @ found.values),
-            pull - found.scores @ likelihood.shares,
-            found,
-        )
+        loss = float(pull @ point / 2 - likelihood.shares @ found.values)
+        return loss, pull - found.scores @ likelihood.shares, found
 
     point = scipy.optimize.minimize(
         lambda point: at(*point)[:2],
@@ -122,6 +119,6 @@ def _best_on_lines(basis: Floats, gains: Floats, normals: Floats, moves: Floats)
     following = np.column_stack([crossings[:, 1:], crossings[:, -1] + 1 + np.abs(crossings[:, -1])])
     is_gap = np.tile(following - crossings > 1e-9 * (1 + np.abs(crossings)), 2)  # equal covariates cross together
     both = np.where(is_gap, np.hstack([sums, gains.sum() - sums]), -np.inf)
-    rows, (is_flipped, places) = np.arange(len(normals)), np.divmod(both.argmax(axis=1), gains.size)
-    found = normals + (crossings + following)[rows, places, None] / 2 * moves
-    return both.max(axis=1), found * ((1 - 2 * is_flipped) / (np.linalg.norm(found, axis=1) + 1e-300))[:, None]
+    is_flipped, places = np.divmod(both.argmax(axis=1), gains.size)
+    found = normals + (crossings + following)[np.arange(len(normals)), places, None] / 2 * moves
+    return both.max(axis=1), found * (np.where(is_flipped, -1, 1) / (np.linalg.norm(found, axis=1) + 1e-300))[:, None]

@@ -1,18 +1,17 @@
 """Regressions of the hidden trait or quantity on covariates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from mcengine._utils.validation import Floats, Ints
-from mcengine.designs import FitTest, ItemCount
+from mcengine.designs import FitTest
 from mcengine.designs.intervals import Terms, doubt_about_mean, student, welch_df
-from mcengine.designs.yes_no import OneQuestionDesign
+from mcengine.designs.sample import Sample
 from mcengine.errors import InputError
 from mcengine.surveys.likelihoods import ListLikelihood, YesNoLikelihood
 from mcengine.surveys.newton import Likelihood, maximise
-from mcengine.surveys.sample import Sample
 
 _LARGEST_LOG_ODDS_SE = 0.5
 
@@ -40,12 +39,6 @@ class Regression(NamedTuple):
         return lower, upper
 
 
-def regressions_for(sample: Sample) -> dict[str, Callable[[Sample, Floats], Regression]]:
-    if isinstance(sample.design, OneQuestionDesign):
-        return {"logistic": logistic}
-    return {"linear": linear, "ml": of_list} if type(sample.design) is ItemCount else {"linear": linear}
-
-
 def linear(sample: Sample, x: Floats) -> Regression:
     """Least squares on each sample's scores, summed. The errors are HC3, since scores differ in variance."""
     return _least_squares(sample, x, sample.scored())
@@ -66,12 +59,12 @@ def _least_squares(sample: Sample, x: Floats, scored: Sequence[tuple[Ints, Float
         terms.append([Terms(weights * root, residuals / root) for weights in projection])
     sizes = np.array([[own.size for own in part] for part in terms])
     parts = [(np.sum(estimates, axis=0), np.sum(variances, axis=0), welch_df(variances, list(sizes)))]
-    if type(sample.design) is ItemCount:
+    if "ml" in sample.design.regressions():
+        # The second sample is then the control group, whose scores are its counts negated.
         parts.append((-estimates[1], variances[1], np.maximum(sizes[1] - 1, 1)))
     estimate, variance, df = np.swapaxes(parts, 0, 1)
-    return Regression(
-        estimate, np.sqrt(variance), df, doubts=[doubt_about_mean(own) for own in zip(*terms, strict=True)]
-    )
+    doubts = [doubt_about_mean(own) for own in zip(*terms, strict=True)]
+    return Regression(estimate, np.sqrt(variance), df, doubts=doubts)
 
 
 def first_redundant(r: Floats) -> int | None:
@@ -99,6 +92,10 @@ def of_list(sample: Sample, x: Floats) -> Regression:
     return found._replace(moment=step._replace(estimate=found.estimate + step.estimate))
 
 
+REGRESSIONS = {"linear": linear, "logistic": logistic, "ml": of_list}
+"""By the names that `Design.regressions` gives."""
+
+
 def _likeliest(likelihood: Likelihood, equations: int, sample: Sample) -> tuple[Floats, Regression]:
     point, at = maximise(likelihood)
     n, inverse = likelihood.shares.size, np.linalg.inv(at.information)
@@ -113,10 +110,6 @@ def _likeliest(likelihood: Likelihood, equations: int, sample: Sample) -> tuple[
     # How each respondent's log odds move when a coefficient moves by its error, and the others follow.
     moves = (likelihood.to_terms @ covariance[:k, :k] / se[0, :, None]) @ likelihood.basis
     typical = np.sqrt(((moves * moves) ** 2).sum(axis=1) / (moves * moves).sum(axis=1))
-    doubts = [
-        f"the answers fix the log odds only to ±{move:.2g}, too loosely for a normal interval"
-        if move > _LARGEST_LOG_ODDS_SE
-        else None
-        for move in typical
-    ]
+    doubt = "the answers fix the log odds only to ±{:.2g}, too loosely for a normal interval"
+    doubts = [doubt.format(move) if move > _LARGEST_LOG_ODDS_SE else None for move in typical]
     return point, Regression(estimate.reshape(equations, -1), se, log_likelihood=value, doubts=doubts)

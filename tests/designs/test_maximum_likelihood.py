@@ -33,10 +33,10 @@ def log_likelihood(pairs, masks, prevalence, means, alphas):
     return total
 
 
-def random_counts(rng, size, law, mean):
-    if law == 0:
+def random_counts(rng, size, pmf, mean):
+    if pmf == 0:
         return rng.poisson(mean, size)
-    if law == 1:
+    if pmf == 1:
         return rng.negative_binomial(1.5, 1.5 / (1.5 + mean), size)
     return rng.binomial(3, min(mean / 3.3, 0.95), size)  # underdispersed
 
@@ -53,11 +53,11 @@ def check_counts(seed):
     masks, asked = design.masks(), design.asked()
     pairs = []
     for pair in range(len(asked) // 2):
-        law, mean = rng.integers(3) if kind < 3 else 2, rng.uniform(0.2, 4)
+        pmf, mean = rng.integers(3) if kind < 3 else 2, rng.uniform(0.2, 4)
         ns = [sizes[group] for group, _ in asked[2 * pair : 2 * pair + 2]]
         pairs.append(
             [
-                random_counts(rng, n, law, mean) + (rng.random(n) < a + b * prevalence)
+                random_counts(rng, n, pmf, mean) + (rng.random(n) < a + b * prevalence)
                 for n, (a, b) in zip(ns, masks, strict=True)
             ]
         )
@@ -95,42 +95,42 @@ def check_counts(seed):
         assert ours >= log_likelihood(pairs, masks, slow.prevalence, slow.means, alphas) - TOLERANCE, seed
 
 
-def check_free_law(seed):
+def check_free_pmf(seed):
     rng = np.random.default_rng(seed)
     items, sizes = int(rng.integers(1, 8)), np.exp(rng.uniform(0.7, 8, 2)).astype(int)
     design = d.ItemCount(items=items) if seed % 2 else d.ChaudhuriChristofides(items=items, p_unrelated=rng.random())
     masks = design.masks()
 
-    def chances(prevalence, law):
-        return np.array([np.convolve(law, [1 - z, z]) for z in masks @ [1, prevalence]])
+    def chances(prevalence, pmf):
+        return np.array([np.convolve(pmf, [1 - z, z]) for z in masks @ [1, prevalence]])
 
-    law, prevalence = rng.dirichlet([rng.choice([0.2, 3])] * (items + 1)), rng.choice([0, 1, rng.random() ** 2])
-    survey = rng.multinomial(sizes, chances(prevalence, law))[None].astype(float)
+    pmf, prevalence = rng.dirichlet([rng.choice([0.2, 3])] * (items + 1)), rng.choice([0, 1, rng.random() ** 2])
+    survey = rng.multinomial(sizes, chances(prevalence, pmf))[None].astype(float)
 
     def profile(prevalence):  # by EM, whose every step is a lower bound
-        law, z = np.full(items + 1, 1 / (items + 1)), (masks @ [1, prevalence])[:, None]
+        pmf, z = np.full(items + 1, 1 / (items + 1)), (masks @ [1, prevalence])[:, None]
         for _ in range(300):
-            ratios = survey[0] / np.maximum(chances(prevalence, law), 1e-300)
-            law = law * ((1 - z) * ratios[:, :-1] + z * ratios[:, 1:]).sum(axis=0) / sizes.sum()
-        return special.xlogy(survey[0], np.maximum(chances(prevalence, law), 1e-300)).sum()
+            ratios = survey[0] / np.maximum(chances(prevalence, pmf), 1e-300)
+            pmf = pmf * ((1 - z) * ratios[:, :-1] + z * ratios[:, 1:]).sum(axis=0) / sizes.sum()
+        return special.xlogy(survey[0], np.maximum(chances(prevalence, pmf), 1e-300)).sum()
 
     found = design.maximum(survey, "ml", design.fit(survey, ["restricted"], 1.96)[0], 1.96)
     ((estimate,), _, (lower,), (upper,)), (value,) = found.fit, found.log_likelihood
-    (fitted,) = design.observed_laws(survey, estimate)
+    (fitted,) = design.observed_pmfs(survey, estimate)
     assert special.xlogy(survey[0], chances(estimate, fitted)).sum() == pytest.approx(value, abs=1e-4), seed
     assert value >= max(map(profile, [estimate, *np.linspace(0.001, 0.999, 7)])) - 1e-5, seed
     assert lower <= estimate <= upper, seed
     if 0 < estimate < upper < 1 and sizes.min() > 200 and min(estimate, 1 - estimate) < 10 * found.fit.se[0]:
-        at_limit = special.xlogy(survey[0], chances(upper, *design.observed_laws(survey, upper))).sum()
+        at_limit = special.xlogy(survey[0], chances(upper, *design.observed_pmfs(survey, upper))).sum()
         assert 2 * (value - at_limit) == pytest.approx(1.96**2, abs=0.02), seed
 
 
 @pytest.mark.parametrize(
     "seeds", [range(24), pytest.param(range(24, 600), marks=pytest.mark.slow)], ids=["few", "many"]
 )
-def test_free_laws(seeds):
+def test_free_pmfs(seeds):
     for seed in seeds:
-        check_free_law(seed)
+        check_free_pmf(seed)
 
 
 def check_continuous(seed):

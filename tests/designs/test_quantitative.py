@@ -28,7 +28,7 @@ POPULATIONS = [
 ]
 
 
-def scipy_law(family, mean, var):
+def scipy_distribution(family, mean, var):
     if family == "normal":
         return stats.norm(mean, np.sqrt(var))
     if family == "gamma":
@@ -65,7 +65,7 @@ def test_variance_and_privacy_against_tables_9_to_14(design, mu_x, var_x, varian
 @pytest.mark.parametrize("design", DESIGNS)
 def test_simulation_against_theory(design, population):
     draws = Draws(seeded_states(1))
-    x = population.law.sample(draws, 400_000)
+    x = population.distribution.sample(draws, 400_000)
     answers = design.respond(x, draws)
     scores = design.scores(answers)
     assert_mean(scores, population.mu_x)
@@ -103,13 +103,16 @@ def test_the_representative_sample_of_a_sum_with_a_sharp_edge(design, var_x):
 @pytest.mark.parametrize("family", ["normal", "lognormal", "gamma"])
 def test_draws_against_scipy(family):
     values = designs.Distribution(family, 2, 5).sample(Draws(seeded_states(1, 100)), 1000)
-    assert stats.kstest(values.ravel(), scipy_law(family, 2, 5).cdf).pvalue > FALSE_ALARM
+    assert stats.kstest(values.ravel(), scipy_distribution(family, 2, 5).cdf).pvalue > FALSE_ALARM
 
 
 @pytest.mark.parametrize("population", POPULATIONS)
 @pytest.mark.parametrize(("dist_s", "var_s"), [("gamma", 0.3), ("gamma", 9), ("normal", 4), ("lognormal", 1)])
 def test_exact_representative_sample_against_adaptive_quadrature(population, dist_s, var_s):
-    x, s = scipy_law(population.dist_x, population.mu_x, population.var_x), scipy_law(dist_s, 2, var_s)
+    x, s = (
+        scipy_distribution(population.dist_x, population.mu_x, population.var_x),
+        scipy_distribution(dist_s, 2, var_s),
+    )
     z = 2 * EichhornHayre(mu_s=2, var_s=var_s, dist_s=dist_s).representative_sample(population, 100)[::11]
 
     def below(share):
@@ -170,18 +173,18 @@ def test_protection_against_closed_forms_and_independent_figures():
 
 
 @pytest.mark.parametrize(
-    ("draw", "law"),
+    ("draw", "distribution"),
     [
         (lambda draws, n: draws.uniform(n), stats.uniform()),
         (lambda draws, n: draws.normal(n, 3, 2), stats.norm(3, 2)),
         *((lambda draws, n, a=a: draws.gamma(n, a, 2), stats.gamma(a, scale=2)) for a in (0.05, 0.9, 1, 3.4, 1e6)),
     ],
 )
-def test_variates_fill_fine_classes_and_far_tails_as_they_should(draw, law):
+def test_variates_fill_fine_classes_and_far_tails_as_they_should(draw, distribution):
     values = np.sort(draw(Draws(seeded_states(1, 1000)), 5000), axis=None)
     tail = np.geomspace(4e-6, 5e-4, 8)
     shares = np.concatenate([tail, np.arange(1, 1000) / 1000, 1 - tail[::-1]])
-    counts = np.diff(np.searchsorted(values, law.ppf(shares)), prepend=0, append=values.size)
+    counts = np.diff(np.searchsorted(values, distribution.ppf(shares)), prepend=0, append=values.size)
     expected = values.size * np.diff(shares, prepend=0, append=1)
     assert stats.chisquare(counts, expected).pvalue > FALSE_ALARM
     assert np.abs((counts - expected) / np.sqrt(expected)).max() < stats.norm.isf(FALSE_ALARM / counts.size / 2)

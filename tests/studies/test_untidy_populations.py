@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import untidy
+from mcengine.surveys.diagnostics import design_effect
 from montecarlo import FALSE_ALARM, assert_within_error
 from scipy import special, stats
 from untidy import INCOME, LIKERT, QUANTITIES, ZERO_INFLATED, correlated_items, unequal_items
@@ -18,7 +19,6 @@ import mcengine as mc
 from mcengine import designs as d
 from mcengine import npi
 from mcengine._random.streams import seeded_states
-from mcengine.surveys.diagnostics import design_effect
 
 pytestmark = pytest.mark.slow
 
@@ -105,7 +105,7 @@ def test_item_counts(name):
         samples = [untidy.responses(design, neutral, prevalence, n, rng) for _ in range(runs)]
         assert_honest(design, samples, prevalence, [n, prevalence])
     assert neutral is INCOME.draw or not any(design.estimate(*columns).unreliable for columns in samples[:50])
-    if isinstance(design, d.ItemCount):  # a free law is true of these, so each of its two tests rejects 1%
+    if isinstance(design, d.ItemCount):  # a free distribution is true of these, so each of its two tests rejects 1%
         assert_at_most(0.02, [bool(design.estimate(*columns, estimator="ml").unreliable) for columns in samples], name)
 
 

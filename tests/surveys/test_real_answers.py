@@ -1,4 +1,4 @@
-"""Real answers break the laws that formulas assume. Findings are then right, or say that they are not."""
+"""Real answers break the distributions that formulas assume. Findings are then right, or say that they are not."""
 
 import itertools
 import json
@@ -154,8 +154,8 @@ def test_a_lists_regression_against_its_likelihood_written_out():
 
     def loss(b):
         logs = np.log(special.comb(4, range(5))) + np.pad(b[4:], 1) + np.outer(b[2] + b[3] * x, range(5))
-        law, trait = np.pad(special.softmax(logs, axis=1), ((0, 0), (0, 1))), treated * special.expit(b[0] + b[1] * x)
-        return -np.log((1 - trait) * law[range(n), count] + trait * law[range(n), count - 1]).sum()
+        pmf, trait = np.pad(special.softmax(logs, axis=1), ((0, 0), (0, 1))), treated * special.expit(b[0] + b[1] * x)
+        return -np.log((1 - trait) * pmf[range(n), count] + trait * pmf[range(n), count - 1]).sum()
 
     best, steps = optimize.minimize(loss, np.zeros(7), bounds=[(-4, 4)] * 7, tol=1e-13).x, 1e-3 * np.eye(7)
     curvature = [

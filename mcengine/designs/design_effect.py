@@ -7,26 +7,16 @@ import numpy as np
 import scipy
 
 from mcengine._utils.validation import Floats
-from mcengine.designs import ItemCount, Tian, model_choice
-from mcengine.surveys.sample import Sample
 
 
-def diagnostics(sample: Sample) -> dict[str, Any]:
-    design = sample.design
-    if isinstance(design, Tian) and sample.weights is None:
-        candidates = [candidate._asdict() for candidate in model_choice(design, *sample.responses)]  # type: ignore[arg-type]
-        return {"model_choice": {", ".join(row.pop("controls")): row for row in candidates}}
-    if type(design) is not ItemCount:
-        return {}
-    counts = np.pad(sample.survey[0], ((0, 0), (0, design.items)))[:, : design.items + 2]
+def list_diagnostics(counts: Floats) -> dict[str, Any]:
+    """From how often the treated and the control group gave each count, up to the treated group's highest."""
     treated, control = (counts / counts.sum(axis=1, keepdims=True)).tolist()
-    return {
-        "ceiling_and_floor": {
-            "treated": {"ceiling": treated[-1], "floor": treated[0]},
-            "control": {"ceiling": control[-2], "floor": control[0]},
-        },
-        "design_effect": design_effect(counts),
+    ends = {
+        "treated": {"ceiling": treated[-1], "floor": treated[0]},
+        "control": {"ceiling": control[-2], "floor": control[0]},
     }
+    return {"ceiling_and_floor": ends, "design_effect": design_effect(counts)}
 
 
 def design_effect(counts: Floats) -> dict[str, Any]:
@@ -63,7 +53,6 @@ def _p_value(shares: Floats, bridges: Floats, n: Floats, is_tested: Any) -> floa
     whiten = np.linalg.inv(np.linalg.cholesky(parts.sum(axis=0)))
     distance = scipy.optimize.nnls(whiten, whiten @ shares, maxiter=100 * size)[1]
     normals = scipy.special.ndtri(scipy.stats.qmc.Sobol(size, rng=0).random_base2(13).clip(1e-12))
-    at_zero = np.array(
-        [size - np.count_nonzero(scipy.optimize.nnls(whiten, z, maxiter=100 * size)[0]) for z in normals]
-    )
+    nearest = np.array([scipy.optimize.nnls(whiten, z, maxiter=100 * size)[0] for z in normals])
+    at_zero = (nearest == 0).sum(axis=1)
     return float(scipy.special.chdtrc(at_zero[at_zero > 0], distance**2).sum() / len(normals))

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcengine._utils.validation import Floats, Ints
-from mcengine.designs import Design, Responses
-from mcengine.designs.categorical import CategoricalDesign
-from mcengine.designs.design import Fit
+from mcengine.designs.design import Design, Fit, Responses
 from mcengine.designs.intervals import Terms, student, welch_df
 from mcengine.errors import InputError
 
@@ -26,14 +24,8 @@ class Sample:
 
     def __post_init__(self) -> None:
         self.survey = self.design.as_survey(self.responses)
-        if self.weights is not None and isinstance(self.design, CategoricalDesign):
-            width = self.survey.shape[2]
-            table = self.design.score_table(width)
-            for question, (rows, answers) in enumerate(self.answers()):
-                classes = answers.astype(np.intp)
-                counts = np.bincount(classes, self.weights[rows], width)
-                size = self._effective_size(rows, table[question, classes])
-                self.survey[0, question] = counts * (size / counts.sum())
+        if self.weights is not None:
+            self.survey = self.design.weighted_survey(self)
 
     def answers(self) -> list[tuple[Ints, Floats]]:
         """The rows and answers of each question."""
@@ -46,15 +38,11 @@ class Sample:
 
     def scored(self) -> list[tuple[Ints, Floats]]:
         """Each group's rows and its respondents' scores. The groups' means add up to the moment estimate."""
-        design, (rows, answers) = self.design, zip(*self.answers(), strict=True)
-        if isinstance(design, CategoricalDesign):
-            table = design.weighted_scores(self.survey)
-            scores = [row[given.astype(np.intp)] for row, given in zip(table, answers, strict=True)]
-        else:
-            scores = [sample[0] for sample in design.score_samples(self.survey)]
         by_group: dict[int, tuple[Ints, Floats]] = {}
-        for (group, _), own_rows, own in zip(design.asked(), rows, scores, strict=True):
-            by_group[group] = own_rows, own + by_group[group][1] if group in by_group else own
+        questions = zip(self.design.asked(), self.answers(), self.design.respondent_scores(self), strict=True)
+        for (group, _), (rows, _), scores in questions:
+            _, earlier = by_group.get(group, (rows, 0.0))
+            by_group[group] = rows, scores + earlier
         return list(by_group.values())
 
     def moments(self, rows: Ints, values: Floats) -> tuple[float, float]:
@@ -63,9 +51,13 @@ class Sample:
         mean = float(np.average(values, weights=weights))
         return mean, float(np.average((values - mean) ** 2, weights=weights)) * rows.size / (rows.size - 1)
 
+    def answer_moments(self) -> list[tuple[float, float]]:
+        """The mean and the variance of the answers to each question."""
+        return [self.moments(rows, answers) for rows, answers in self.answers()]
+
     def fits(self, z: float) -> dict[str, Fit]:
         design = self.design
-        if self.weights is None or isinstance(design, CategoricalDesign):
+        if self.weights is None or design.fits_weights:
             fits = design.fit_responses(self.survey, self.responses, self.weights, design.estimators, z)
             return dict(zip(design.estimators, fits, strict=True))
         mean, variances = 0.0, []
@@ -98,7 +90,7 @@ class Sample:
         gaps = self._shares(rows) * centred
         return float(gaps @ gaps) * rows.size / (rows.size - 1)
 
-    def _effective_size(self, rows: Ints, scores: Floats) -> float:
+    def effective_size(self, rows: Ints, scores: Floats) -> float:
         """That of an unweighted sample with the same shares and standard error or, if all scores agree, Kish's."""
         if not np.ptp(scores):
             return 1 / float((self._shares(rows) ** 2).sum())

@@ -1,6 +1,6 @@
-"""The privacy of a real survey of a quantity, under the law of X that its answers point to.
+"""The privacy of a real survey of a quantity, under the distribution of X that its answers point to.
 
-That law is the likeliest of all laws on a grid (Kiefer and Wolfowitz, 1956), by EM on classes of the answers.
+That distribution is the likeliest of all distributions on a grid (Kiefer and Wolfowitz, 1956), by EM on classes of the answers.
 """
 
 from typing import Any
@@ -9,8 +9,7 @@ import numpy as np
 import scipy
 
 from mcengine._utils.validation import Floats
-from mcengine.designs import Branch
-from mcengine.designs.branches import moments_of
+from mcengine.designs.branches import Branch, moments_of
 from mcengine.designs.disclosure import true_branches
 from mcengine.designs.populations import worst_tenth
 from mcengine.errors import InputError
@@ -39,15 +38,16 @@ def hidden_share(branches: tuple[Branch, ...], answers: Floats, weights: Floats)
     is_zero = np.bincount(classes, answers != 0) == 0
     true[:, is_zero] = parts[[branch.is_telling and branch.offset == 0 for branch in branches]].sum(axis=0)[:, is_zero]
     resamples = np.random.default_rng(0).multinomial(round(size), shares, _RESAMPLES) / round(size)
-    laws = _likeliest(np.vstack([shares, resamples]), given_x)
+    pmfs = _likeliest(np.vstack([shares, resamples]), given_x)
     # Kolmogorov's distance at the 5% level, but no less than rounded answers account for.
-    if np.abs((laws[0] @ given_x - shares).cumsum()).max() > max(1.36 / size**0.5, 0.02):
+    if np.abs((pmfs[0] @ given_x - shares).cumsum()).max() > max(1.36 / size**0.5, 0.02):
         raise InputError("no population gives answers of this shape under the design's distributions")
-    figures = np.array([_figures(law, x, given_x, true) for law in laws])
-    # The fitted law follows the noise, and so hides too little. The bootstrap removes some of that bias, and in
+    figures = np.array([_figures(pmf, x, given_x, true) for pmf in pmfs])
+    # The fitted distribution follows the noise, and so hides too little. The bootstrap removes some of that bias, and in
     # simulations up to 0.6/√n was left.
     corrected = (2 * figures[0] - figures[1:].mean(axis=0)).clip(0, 1)
-    errors = np.hypot(figures[1:].std(axis=0, ddof=1), 0.6 / size**0.5 * np.array([1, true.any()]))
+    bias = 0.6 / size**0.5
+    errors = np.hypot(figures[1:].std(axis=0, ddof=1), [bias, bias if true.any() else 0])
     if not errors[0] < _LARGEST_SE:
         raise InputError("the answers are too few or too noisy to show the shape of the hidden values")
     names = ("protection", "protection_se", "exposure", "exposure_se")
@@ -59,11 +59,8 @@ def _cuts(ordered: Floats) -> Floats:
     many give, and no class spans one of the widest gaps.
     """
     reach = -scipy.special.ndtri(0.5 / ordered.size)
-    ranks = np.unique(
-        (scipy.special.ndtr(np.linspace(-reach, reach, min(int(2 * ordered.size**0.4), 100))) * ordered.size).astype(
-            int
-        )
-    )
+    shares = scipy.special.ndtr(np.linspace(-reach, reach, min(int(2 * ordered.size**0.4), 100)))
+    ranks = np.unique((shares * ordered.size).astype(int))
     values = np.unique(ordered)
     places, repeats = np.unique(np.searchsorted(values, ordered[ranks]), return_counts=True)
     below = np.unique([*places, *(places[repeats > 1] - 1), *np.argsort(np.diff(values))[-3:]])
@@ -101,14 +98,14 @@ def _grid(branches: tuple[Branch, ...], means: Floats) -> Floats:
 
 
 def _likeliest(shares: Floats, given_x: Floats) -> Floats:
-    """A law for each row of shares."""
-    laws = shares @ (given_x / (given_x.sum(axis=0) + 1e-300)).T
+    """A distribution for each row of shares."""
+    pmfs = shares @ (given_x / (given_x.sum(axis=0) + 1e-300)).T
     for _ in range(_STEPS):
-        laws = laws * ((shares / (laws @ given_x + 1e-100)) @ given_x.T) + 1e-100
-    return laws / laws.sum(axis=1, keepdims=True)
+        pmfs = pmfs * ((shares / (pmfs @ given_x + 1e-100)) @ given_x.T) + 1e-100
+    return pmfs / pmfs.sum(axis=1, keepdims=True)
 
 
-def _figures(law: Floats, x: Floats, given_x: Floats, true: Floats) -> tuple[float, float]:
-    chances, deviations = law @ given_x + 1e-300, x - law @ x
-    explained = (((law * deviations) @ given_x) ** 2 / chances).sum() / (law @ deviations**2)
-    return min(max(1 - explained, 0), 1), max(1 - worst_tenth(1 - law @ true / chances, chances), 0)
+def _figures(pmf: Floats, x: Floats, given_x: Floats, true: Floats) -> tuple[float, float]:
+    chances, deviations = pmf @ given_x + 1e-300, x - pmf @ x
+    explained = (((pmf * deviations) @ given_x) ** 2 / chances).sum() / (pmf @ deviations**2)
+    return min(max(1 - explained, 0), 1), max(1 - worst_tenth(1 - pmf @ true / chances, chances), 0)
