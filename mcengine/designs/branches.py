@@ -20,7 +20,22 @@ _X, _FACTOR, _OFFSET = range(3)
 
 @dataclass(frozen=True)
 class Branch:
-    """With probability `chance`, the answer is `factor`·X + `offset`. Each of those is a number or a `Distribution`."""
+    """One outcome of a randomising device, under which the answer is factor·X + offset.
+
+    Parameters
+    ----------
+    chance : float
+        The probability of this outcome.
+    factor : float or Distribution, default 1
+        What X is multiplied by. With 0, the answer says nothing of X.
+    offset : float or Distribution, default 0
+        What is then added.
+
+    Examples
+    --------
+    >>> mc.designs.Branch(0.3, factor=0, offset=mc.designs.Distribution("normal", 4, 2))
+    Branch(chance=0.3, factor=0, offset=Distribution(family='normal', mean=4, var=2))
+    """
 
     chance: float
     factor: Term = 1

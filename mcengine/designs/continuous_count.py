@@ -29,10 +29,29 @@ _PROBITS = np.linspace(-6, 6, 1201)
 
 
 class ContinuousItemCount(TraitDesign):
-    """Group 1 reports X − shift·trait, and group 2 reports X + shift·trait.
+    """Group 1 reports a neutral quantity X less `shift` if they have the trait, and group 2 adds it.
 
-    `ml` fits the family that `fit_control` or `control` names, and otherwise the likeliest of the three.
-    A survey has a row of answers for each group, and the shorter is padded with NaN.
+    Parameters
+    ----------
+    shift : float
+        How far the trait moves the answer.
+    control : {"normal", "lognormal", "gamma"}, default "normal"
+        The family of X.
+    control_mean : float, optional
+        The mean of X. An estimate does without it.
+    control_var : float, optional
+        The variance of X. An estimate does without it.
+    fit_control : {"normal", "lognormal", "gamma"}, optional
+        The family that "ml" fits. By default that is `control` if it is given, and otherwise the likeliest.
+    allocation : float, default 0.5
+        The share of the respondents who are in group 1.
+
+    Examples
+    --------
+    >>> population = mc.designs.Trait(prevalence=0.2)
+    >>> design = mc.designs.ContinuousItemCount(shift=2, control_mean=10, control_var=4)
+    >>> round(design.estimate(*design.simulate(population, 20_000, rng=1)).estimate, 2)
+    0.19
     """
 
     name = "continuous_item_count"
@@ -67,6 +86,7 @@ class ContinuousItemCount(TraitDesign):
         return self._questions(control, self._cuts(control))
 
     def surveys(self, population: Trait, n: int, draws: Draws) -> Floats:
+        """A survey has a row of answers for each group, and the shorter is padded with NaN."""
         sizes = self.group_sizes(n)
         surveys = np.full((len(draws.states), 2, max(sizes)), np.nan)
         for group, (size, shift) in enumerate(zip(sizes, (-self.shift, self.shift), strict=True)):
@@ -105,6 +125,7 @@ class ContinuousItemCount(TraitDesign):
         if math.isnan(prevalence):
             return None
         cuts, sd = self._cuts(control), math.sqrt(control.var)
+        unit = min(sd, abs(control.mean) or sd)
         counts, scores = [], []
         for (answers,), own, sign in zip(_groups(survey), cuts, (-1, 1), strict=True):
             counts.append(np.bincount(np.searchsorted(own, answers), minlength=own.size + 1))
@@ -115,9 +136,7 @@ class ContinuousItemCount(TraitDesign):
 
         def chances_at(point: Floats) -> Floats:
             share, step, stretch = point
-            moved = Distribution(
-                control.family, control.mean + step * min(sd, abs(control.mean) or sd), control.var * stretch
-            )
+            moved = Distribution(control.family, control.mean + step * unit, control.var * stretch)
             return np.array([question.chances(share) for question in self._questions(moved, cuts)])
 
         point, is_inside = np.array([prevalence, 0, 1]), np.array([0 < prevalence < 1, True, True])
@@ -201,7 +220,7 @@ class ContinuousItemCount(TraitDesign):
         return np.array([[np.pad(group, (0, width - group.size), constant_values=np.nan) for group in groups]])
 
     def as_responses(self, survey: Floats, rng: np.random.Generator) -> Responses:
-        first, second = (group[0] for group in _groups(survey))
+        (first,), (second,) = _groups(survey)
         return Responses(np.concatenate([first, second]), np.repeat(self.group_codes, [first.size, second.size]))
 
     @model_validator(mode="after")

@@ -73,15 +73,13 @@ class CountDesign(CategoricalDesign):
         pairs, masks = surveys.reshape(len(surveys), -1, 2, surveys.shape[2]), self.masks()
         counts = np.tile(np.arange(surveys.shape[2], dtype=float), (surveys.shape[1], 1))
         means, variances, sizes = (part.reshape(pairs.shape[:3]).T for part in mean_scores(surveys, counts))
-        alpha, alpha_variance, is_free = self.dispersions(
-            means[1].T, variances[1].T * sizes[1].T, sizes[1].T, estimator
-        )
+        alpha, alpha_var, is_free = self.dispersions(means[1].T, variances[1].T * sizes[1].T, sizes[1].T, estimator)
         added = (masks[:, :1] + masks[:, 1:] * moment.estimate)[:, None]
         totals = np.maximum((sizes * (means - added)).sum(axis=0), 0.2 * (sizes * means).sum(axis=0) + 0.1)
         mean = (totals / sizes.sum(axis=0)).T
         start = np.log(mean / np.maximum(1 + np.minimum(alpha, 0) * mean, 0.02))
         model = Model(COUNTS, masks, np.array(is_free), bool((alpha < 0).any()))
-        return maximise(model, pairs, np.stack([start, alpha], axis=2), alpha_variance, moment, z)
+        return maximise(model, pairs, np.stack([start, alpha], axis=2), alpha_var, moment, z)
 
     def fitted(self, survey: Floats) -> tuple[float, Floats, NDArray[np.bool_]]:
         """One survey's prevalence by `ml`, each control variable's parameters, and which of those are off an edge."""

@@ -1,6 +1,6 @@
 """The privacy of a real survey of a quantity, under the distribution of X that its answers point to.
 
-That distribution is the likeliest of all distributions on a grid (Kiefer and Wolfowitz, 1956), by EM on classes of the answers.
+That distribution is the likeliest of all on a grid (Kiefer and Wolfowitz, 1956), by EM on classes of the answers.
 """
 
 from typing import Any
@@ -43,7 +43,7 @@ def hidden_share(branches: tuple[Branch, ...], answers: Floats, weights: Floats)
     if np.abs((pmfs[0] @ given_x - shares).cumsum()).max() > max(1.36 / size**0.5, 0.02):
         raise InputError("no population gives answers of this shape under the design's distributions")
     figures = np.array([_figures(pmf, x, given_x, true) for pmf in pmfs])
-    # The fitted distribution follows the noise, and so hides too little. The bootstrap removes some of that bias, and in
+    # The fit follows the noise, and so hides too little. The bootstrap removes some of that bias, and in
     # simulations up to 0.6/√n was left.
     corrected = (2 * figures[0] - figures[1:].mean(axis=0)).clip(0, 1)
     bias = 0.6 / size**0.5

@@ -36,16 +36,27 @@ _DESIGNS: dict[str, type["Design"]] = {}
 
 @dataclass(frozen=True)
 class Estimate:
-    """One estimator on one survey.
+    """One estimator on one survey, as `Design.estimate` returns it.
 
-    Attributes
+    Parameters
     ----------
-    estimate, se, ci
-        The estimate, its standard error and its confidence interval.
-    fit_test
+    estimate : float
+        The mean or the prevalence.
+    se : float
+        Its standard error.
+    ci : tuple of float
+        Its confidence interval.
+    fit_test : FitTest or None
         For an estimator that fits a model, the tests of that model.
-    unreliable
-        Why these figures should not be trusted, or None.
+    unreliable : str or None
+        Why these figures should not be trusted, if they should not.
+
+    Examples
+    --------
+    >>> design = mc.designs.Warner(p=0.7)
+    >>> found = design.estimate([1] * 40 + [0] * 60)
+    >>> print(np.round([found.estimate, found.se, *found.ci], 3), found.unreliable)
+    [0.25  0.123 0.024 0.495] None
     """
 
     estimate: float
@@ -65,7 +76,23 @@ class Fit(NamedTuple):
 
 
 class Responses(NamedTuple):
-    """One survey of a design with two groups, in the order that `estimate` takes."""
+    """One survey of a design with two groups, in the order that `Design.estimate` takes.
+
+    Parameters
+    ----------
+    answers : ndarray
+        One for each respondent.
+    group : ndarray or None
+        Each respondent's group.
+    direct : ndarray or None
+        The answers to the neutral question, for a design that asks one by itself.
+
+    Examples
+    --------
+    >>> population = mc.designs.Trait(prevalence=0.2)
+    >>> mc.designs.Tian(control_mean=2).simulate(population, 6, rng=1).group
+    array([1, 1, 1, 0, 0, 0])
+    """
 
     answers: Floats
     group: NDArray[np.int64] | None = None
@@ -84,7 +111,20 @@ class BadAnswer(InputError):
 
 
 class Design(Settings):
-    """A design's fields are its parameters. Grids call it by its `name`."""
+    """A way to ask a sensitive question, and the base class of all designs.
+
+    A design's fields are its parameters, and grids call it by its `name`. To write one, subclass `YesNoDesign` or
+    `QuantitativeDesign`. The class attributes declare what it can do, and `mc.estimate` and the built-in studies go by
+    those and by its methods.
+
+    Examples
+    --------
+    >>> design = mc.designs.Warner(p=0.7)
+    >>> design
+    Warner(p=0.7)
+    >>> design.name, design.estimators
+    ('warner', ('moment', 'restricted', 'ml'))
+    """
 
     name: ClassVar[str]
     population: ClassVar[type[Settings]]
@@ -128,11 +168,48 @@ class Design(Settings):
 
     @abstractmethod
     def variance(self, population: Any) -> float:
-        """n times the variance of the moment estimator."""
+        """Compute n times the variance of the moment estimator.
+
+        Parameters
+        ----------
+        population : Quantity or Trait
+            Whom the survey asks.
+
+        Returns
+        -------
+        float
+            Divided by the number of respondents, it is the squared standard error.
+
+        Examples
+        --------
+        >>> population = mc.designs.Trait(prevalence=0.2)
+        >>> round(mc.designs.Warner(p=0.7).variance(population), 4)
+        1.4725
+        """
 
     @abstractmethod
     def protection(self, population: Any) -> float:
-        """From 0 for a direct question to 1 for an answer that gives nothing away."""
+        """Measure how much the answer leaves hidden.
+
+        This is mcengine's own measure. For a quantity it is E Var(X | answer)/Var(X), and for a trait (1 − exposure)/(1
+        − prevalence).
+
+        Parameters
+        ----------
+        population : Quantity or Trait
+            Whom the survey asks.
+
+        Returns
+        -------
+        float
+            From 0 for a direct question to 1 for an answer that gives nothing away.
+
+        Examples
+        --------
+        >>> population = mc.designs.Trait(prevalence=0.2)
+        >>> round(mc.designs.Warner(p=0.7).protection(population), 3)
+        0.789
+        """
 
     @abstractmethod
     def as_survey(self, responses: Responses) -> Any:
@@ -230,7 +307,28 @@ class Design(Settings):
             raise InputError(f"'{unset[0]}' is missing. Only an estimate can do without it.")
 
     def simulate(self, population: Any, n: int, *, rng: Seed = None) -> Any:
-        """The answers of `n` respondents or, for a design with two groups, their `Responses`."""
+        """Draw one survey.
+
+        Parameters
+        ----------
+        population : Quantity or Trait
+            Whom the survey asks.
+        n : int
+            The number of respondents.
+        rng : int or numpy.random.Generator, optional
+            The seed.
+
+        Returns
+        -------
+        ndarray or Responses
+            The answers or, for a design with two groups, those and the groups.
+
+        Examples
+        --------
+        >>> population = mc.designs.Trait(prevalence=0.2)
+        >>> mc.designs.Warner(p=0.7).simulate(population, 100, rng=1).shape
+        (100,)
+        """
         self.check_complete()
         states = seeded_states(rng, 2)
         survey = self.surveys(population, whole_number("n", n, 1, MAX_SAMPLE_SIZE), Draws(states[:1]))
@@ -247,7 +345,34 @@ class Design(Settings):
     ) -> Estimate:
         """Estimate the mean or the prevalence from one survey.
 
-        `group` and `direct`, the answers to the neutral question, are for the designs that have them.
+        Parameters
+        ----------
+        answers : array_like
+            One for each respondent.
+        group : array_like, optional
+            For a design with two groups: 1 for the treated and 0 for the control group or, where the groups are
+            numbered, 1 and 2.
+        direct : array_like, optional
+            The answers to the neutral question, for a design that asks one by itself.
+        estimator : {"moment", "restricted", "ml", "ml_moment_size"}, default "moment"
+            One of the design's `estimators`. "moment" is unbiased, and "restricted" holds it between 0 and 1. The
+            others maximise a likelihood.
+        level : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        Estimate
+            With its standard error, its interval, and any reason to distrust them.
+
+        Examples
+        --------
+        >>> design = mc.designs.Warner(p=0.7)
+        >>> answers = [1] * 25 + [0] * 75
+        >>> round(design.estimate(answers).estimate, 3)
+        -0.125
+        >>> design.estimate(answers, estimator="ml").estimate
+        0.0
         """
         if estimator not in self.estimators:
             raise InputError(f"estimator = {estimator!r} does not apply here. {suggest(estimator, self.estimators)}")
@@ -305,6 +430,24 @@ def defaults_of(model: type[Settings]) -> dict[str, Any]:
 
 
 def design_named(name: object, own: Iterable[type[Design]] = ()) -> type[Design]:
-    """A built-in design, or one of the user's own."""
+    """Find the design that a grid calls by a name.
+
+    Parameters
+    ----------
+    name : str
+        Such as "warner".
+    own : iterable of type, optional
+        Your own designs, to look among beside the built-in ones.
+
+    Returns
+    -------
+    type
+        A subclass of `Design`.
+
+    Examples
+    --------
+    >>> mc.designs.design_named("warner")(p=0.7)
+    Warner(p=0.7)
+    """
     known = _DESIGNS | {design.name: design for design in own}
     return known[one_of("design", name, sorted(known))]

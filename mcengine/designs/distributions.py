@@ -17,7 +17,22 @@ Family: TypeAlias = Literal["normal", "lognormal", "gamma"]
 
 @dataclass(frozen=True)
 class Distribution:
-    """A normal, lognormal or gamma distribution with this mean and variance."""
+    """A normal, lognormal or gamma distribution with a given mean and variance.
+
+    Parameters
+    ----------
+    family : {"normal", "lognormal", "gamma"}
+        Its shape.
+    mean : float
+        Positive, unless the family is normal.
+    var : float
+        The variance, above 0.
+
+    Examples
+    --------
+    >>> mc.designs.Distribution("gamma", 1, 1).quantile(np.array([0.5, 0.9])).round(3)
+    array([0.693, 2.303])
+    """
 
     family: Family
     mean: float
@@ -52,10 +67,9 @@ class Distribution:
         if self.family == "gamma":
             scaled = np.maximum(x / self.mean * self._shape, 0)
             is_low = scaled < max(self._shape, 1.1)  # SciPy's upper tail is slow near zero, where it is not small
-            below = scipy.special.gammainc(self._shape, scaled[is_low])
-            above = scipy.special.gammaincc(self._shape, scaled[~is_low])
             lesser = np.empty_like(x)
-            lesser[is_low], lesser[~is_low] = below, above
+            lesser[is_low] = scipy.special.gammainc(self._shape, scaled[is_low])
+            lesser[~is_low] = scipy.special.gammaincc(self._shape, scaled[~is_low])
         else:
             standard = self._to_normal(x)
             is_low, lesser = standard < 0, scipy.special.ndtr(-np.abs(standard))
@@ -109,26 +123,22 @@ class Distribution:
 def check_mean(family: Family, mean: float, suffix: str) -> None:
     """Refuse a mean that the family cannot have, naming `mu_<suffix>`."""
     if family != "normal" and mean <= 0:
-        raise InputError(
-            f"mu_{suffix} = {mean:g} is not valid: a {family} distribution has a positive "
-            f'mean. Raise it, or set dist_{suffix} = "normal".'
-        )
+        advice = f'Raise it, or set dist_{suffix} = "normal".'
+        raise InputError(f"mu_{suffix} = {mean:g} is not valid: a {family} distribution has a positive mean. {advice}")
 
 
 @functools.lru_cache(maxsize=256)
-def quadrature(distribution: Distribution, fineness: int) -> tuple[Floats, Floats]:
-    """Values that average over `distribution`, with each side of zero taken by itself, and two rows of weights.
+def quadrature(term: Distribution, fineness: int) -> tuple[Floats, Floats]:
+    """Values that average over `term`, with each side of zero taken by itself, and two rows of weights.
 
     The second row uses every other value, and so shows the error of the first.
     """
-    nodes, node_weights = _tanh_sinh((4 if distribution.var < distribution.mean**2 / 3 else 12) * fineness)
-    negative, positive = distribution.tails(np.zeros(1))[:, 0].tolist()
+    nodes, node_weights = _tanh_sinh((4 if term.var < term.mean**2 / 3 else 12) * fineness)
+    negative, positive = term.tails(np.zeros(1))[:, 0].tolist()
     sides = [(0.0, negative, positive), (negative, positive, 0.0)] if min(negative, positive) > 1e-14 else [(0, 1, 0)]
     below = np.concatenate([before + share * nodes for before, share, _ in sides])
     above = np.concatenate([after + share * nodes[::-1] for _, share, after in sides])
-    values = np.concatenate(
-        [distribution.quantile(below[below < 0.5]), distribution.upper_quantile(above[below >= 0.5])]
-    )
+    values = np.concatenate([term.quantile(below[below < 0.5]), term.upper_quantile(above[below >= 0.5])])
     weights = np.concatenate([share * node_weights for _, share, _ in sides], axis=1)
     return np.where(np.abs(values) < 1e-300, 1e-300, values), weights
 

@@ -25,10 +25,39 @@ def em(
     tolerance: float = 1e-10,
     max_steps: int = 1_000_000,
 ) -> EmFit:
-    """Fit the prevalence and the mean of each control variable.
+    """Fit an open item count by the published EM algorithm.
 
-    For each control variable, `direct` has the answers X, `masked` the answers X + Z, and `sizes` its known
-    negative binomial size, or `math.inf` for a Poisson, which is the default.
+    The estimator "ml" reaches the same maximum much faster.
+
+    Parameters
+    ----------
+    direct : sequence of array_like
+        For each control variable X, the answers X.
+    masked : sequence of array_like
+        For each, the answers X + Z, where Z is the trait.
+    sizes : sequence of float, optional
+        For each, its known negative binomial size, or `math.inf` for a Poisson, which is the default.
+    tolerance : float, default 1e-10
+        Stop once no parameter moves by this much.
+    max_steps : int, default 1_000_000
+        Give up with an error after this many steps.
+
+    Returns
+    -------
+    EmFit
+        A named tuple of `prevalence`, the `means` of the control variables, and the `steps` taken.
+
+    References
+    ----------
+    .. [1] Kowalczyk, B. and Wieczorkowski, R. Indirect questioning about sensitive features: on modified Poisson and
+       negative binomial item count techniques. Slides of a talk.
+
+    Examples
+    --------
+    >>> population = mc.designs.Trait(prevalence=0.2)
+    >>> answers, group, _ = mc.designs.Tian(control_mean=2).simulate(population, 2000, rng=1)
+    >>> round(mc.designs.em([answers[group == 0]], [answers[group == 1]]).prevalence, 2)
+    0.28
     """
     xs = [finite_sample("direct", sample, 1) for sample in direct]
     ys = [finite_sample("masked", sample, 1) for sample in masked]

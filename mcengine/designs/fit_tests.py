@@ -21,16 +21,28 @@ _LEAST_EXPECTED, _MOST_CLASSES = 5, 40
 
 @dataclass(frozen=True)
 class FitTest:
-    """Two tests of a fitted model.
+    """Two tests of a model that was fitted by maximum likelihood.
 
-    Attributes
+    Parameters
     ----------
-    model
+    model : str
         The distribution that it takes the neutral answers to have.
-    chi_squared, df, p_value
-        Pearson's test, on classes that expect five answers or more. Without a degree of freedom, `p_value` is NaN.
-    hausman_p_value
+    chi_squared : float
+        Pearson's statistic, on classes that expect five answers or more.
+    df : int
+        Its degrees of freedom.
+    p_value : float
+        Its p-value, or NaN without a degree of freedom.
+    hausman_p_value : float
         Of the difference from the moment estimate, which assumes no distribution.
+
+    Examples
+    --------
+    >>> population = mc.designs.Trait(prevalence=0.2)
+    >>> answers, group, _ = mc.designs.Tian(control_mean=2).simulate(population, 2000, rng=1)
+    >>> test = mc.designs.Tian(control="poisson").estimate(answers, group, estimator="ml").fit_test
+    >>> test.model, test.rejection
+    ('poisson', None)
     """
 
     model: str

@@ -49,7 +49,7 @@ def start_pmf(samples: Floats, work: Records) -> None:
 
 @routine
 def free_profile(samples: Floats, masks: Floats, width: int, pi: float, work: Records) -> tuple[float, float, float]:
-    """The value, slope and information in π, by Newton steps from the distribution in `work`. The value is NaN if they fail."""
+    """The value, slope and information in π, by Newton steps from the p in `work`. The value is NaN if they fail."""
     counts = min(width, work.size)
     for y in range(work.size):
         work[y].p = max(work[y].p, 1e-9) if y < counts else 0.0

@@ -28,10 +28,33 @@ _ANSWERS_PER_COUNT = 50  # with fewer, a free distribution follows the noise, an
 
 
 class ItemCount(CountDesign):
-    """Miller's list: both groups count `items` neutral items, and the treated group the sensitive one too.
+    """A list experiment: both groups count neutral items, and the treated group the sensitive one too.
 
-    `p_item` is the prevalence of every neutral item, or a vector with that of each. `ml` lets the neutral count have
-    any distribution, and with `fit_control="binomial"` it is Imai's estimator.
+    The treated group is coded 1, and the control group 0. With ``fit_control="binomial"``, "ml" is Imai's estimator.
+
+    Parameters
+    ----------
+    allocation : float, default 0.5
+        The share of the respondents who are in group 1.
+    items : int
+        The number of neutral items, up to 100. A vector `p_item` implies it.
+    p_item : float or array_like, optional
+        The prevalence of every neutral item, or that of each. An estimate does without it.
+    fit_control : {"free", "binomial"}, optional
+        The distribution that "ml" gives the neutral count. By default it is free, and the interval is widened to hold
+        that of "restricted".
+
+    References
+    ----------
+    .. [1] Kowalczyk, B. and Wieczorkowski, R. Indirect questioning about sensitive features: on modified Poisson and
+       negative binomial item count techniques. Slides of a talk. They follow Miller (1984) and Imai (2011).
+
+    Examples
+    --------
+    >>> population = mc.designs.Trait(prevalence=0.2)
+    >>> survey = mc.designs.ItemCount(items=3, p_item=0.4).simulate(population, 20_000, rng=1)
+    >>> round(mc.designs.ItemCount(items=3).estimate(*survey).estimate, 2)
+    0.18
     """
 
     name = "item_count"
@@ -55,12 +78,44 @@ class ItemCount(CountDesign):
         return list_diagnostics(padded(sample.survey, self.items + 2)[0]) if self.has_control_group else {}
 
     def ceiling_exposure(self, population: Trait | None = None) -> float:
-        """The share of treated carriers to whom every item applies, so that their answer gives them away."""
+        """Compute the share of treated carriers whose answer gives them away.
+
+        Parameters
+        ----------
+        population : Trait, optional
+            Not needed, but taken as by the other measures of privacy.
+
+        Returns
+        -------
+        float
+            The probability that every neutral item applies.
+
+        Examples
+        --------
+        >>> round(mc.designs.ItemCount(items=3, p_item=0.6).ceiling_exposure(), 3)
+        0.216
+        """
         self.check_complete()
         return float(self.control_pmfs()[0][-1])
 
     def floor_exposure(self, population: Trait | None = None) -> float:
-        """The share of treated non-carriers to whom no item applies."""
+        """Compute the share of treated non-carriers whose answer gives them away.
+
+        Parameters
+        ----------
+        population : Trait, optional
+            Not needed, but taken as by the other measures of privacy.
+
+        Returns
+        -------
+        float
+            The probability that no neutral item applies.
+
+        Examples
+        --------
+        >>> round(mc.designs.ItemCount(items=3, p_item=0.6).floor_exposure(), 3)
+        0.064
+        """
         self.check_complete()
         return float(self.control_pmfs()[0][0])
 
@@ -134,9 +189,37 @@ class ItemCount(CountDesign):
 
 
 class ChaudhuriChristofides(ItemCount):
-    """Group 1's extra item is "N or the trait", and group 2's "not N or not the trait".
+    """A list experiment whose extra item mixes the trait with a neutral one, N.
 
-    N is a neutral trait of known prevalence `p_unrelated`.
+    That item is "N or the trait" in group 1, and "not N or not the trait" in group 2.
+
+    Parameters
+    ----------
+    allocation : float, default 0.5
+        The share of the respondents who are in group 1.
+    items : int
+        The number of neutral items, up to 100. A vector `p_item` implies it.
+    p_item : float or array_like, optional
+        The prevalence of every neutral item, or that of each. An estimate does without it.
+    fit_control : {"free", "binomial"}, optional
+        The distribution that "ml" gives the neutral count. By default it is free, and the interval is widened to hold
+        that of "restricted".
+    p_unrelated : float
+        The known prevalence of N.
+
+    References
+    ----------
+    .. [1] Kowalczyk, B. and Wieczorkowski, R. Indirect questioning about sensitive features: on modified Poisson and
+       negative binomial item count techniques. Slides of a talk. The estimator here is derived from their account of
+       Chaudhuri and Christofides (2007).
+
+    Examples
+    --------
+    >>> population = mc.designs.Trait(prevalence=0.2)
+    >>> design = mc.designs.ChaudhuriChristofides(items=3, p_item=0.4, p_unrelated=0.3)
+    >>> survey = design.simulate(population, 20_000, rng=1)
+    >>> round(design.estimate(*survey).estimate, 2)
+    0.18
     """
 
     name = "chaudhuri_christofides"

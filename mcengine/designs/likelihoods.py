@@ -92,9 +92,8 @@ def count_derivatives(
     value += total * (a if alpha < 0 else a - log_spread) - size * mu * ratio
     expected = total + plain  # the sum of X, given the answers
     if alpha < 0:
-        return Derivatives(
-            value, g_pi, expected - size * mu, 0.0, h_pi, h_pia, 0.0, mixed - size * mu * spread, 0.0, -1.0
-        )
+        g_a, h_aa = expected - size * mu, mixed - size * mu * spread
+        return Derivatives(value, g_pi, g_a, 0.0, h_pi, h_pia, 0.0, h_aa, 0.0, -1.0)
     g_a = (expected - size * mu) / spread
     g_b = plain_b - expected * q - size * mu * mu * ratio_1
     h_aa = (mixed - (expected * alpha + size) * mu) / spread**2

@@ -38,9 +38,32 @@ class Candidate(NamedTuple):
 
 
 class Tian(CountDesign):
-    """The control group reports a neutral count X, and the treated group X plus the trait.
+    """The control group, coded 0, reports a neutral count X, and the treated group X plus the trait.
 
-    `ml` fits the family that `fit_control` or `control` names, and otherwise a negative binomial.
+    Parameters
+    ----------
+    allocation : float, default 0.5
+        The share of the respondents who are in group 1.
+    control : {"poisson", "negative_binomial"}, default "poisson"
+        The family of the neutral count X.
+    control_mean : float, optional
+        The mean of X. An estimate does without it.
+    control_size : float, optional
+        The size of a negative binomial X, whose variance is mean + mean²/size.
+    fit_control : {"poisson", "negative_binomial"}, optional
+        The family that "ml" fits. By default that is `control` if it is given, and otherwise a negative binomial.
+
+    References
+    ----------
+    .. [1] Kowalczyk, B. and Wieczorkowski, R. Indirect questioning about sensitive features: on modified Poisson and
+       negative binomial item count techniques. Slides of a talk. They follow Tian, Tang, Wu and Liu (2017).
+
+    Examples
+    --------
+    >>> population = mc.designs.Trait(prevalence=0.2)
+    >>> survey = mc.designs.Tian(control_mean=2).simulate(population, 20_000, rng=1)
+    >>> round(mc.designs.Tian().estimate(*survey).estimate, 2)
+    0.21
     """
 
     name = "tian"
@@ -139,9 +162,41 @@ class Tian(CountDesign):
 
 
 class KowalczykWieczorkowski(Tian):
-    """Group 1 reports X₁ directly and X₂ plus the trait, and group 2 reports X₂ and X₁ plus the trait.
+    """Each group reports one neutral count directly, and the other plus the trait.
 
-    `moment` is the empirical best linear unbiased estimator (EBLUE).
+    Group 1 reports X directly and X₂ plus the trait, and group 2 the reverse. "moment" is the empirical best linear
+    unbiased estimator (EBLUE).
+
+    Parameters
+    ----------
+    allocation : float, default 0.5
+        The share of the respondents who are in group 1.
+    control : {"poisson", "negative_binomial"}, default "poisson"
+        The family of the neutral count X.
+    control_mean : float, optional
+        The mean of X. An estimate does without it.
+    control_size : float, optional
+        The size of a negative binomial X, whose variance is mean + mean²/size.
+    fit_control : {"poisson", "negative_binomial"}, optional
+        The family that "ml" fits. By default that is `control` if it is given, and otherwise a negative binomial.
+    control2 : {"poisson", "negative_binomial"}, optional
+        The family of X₂, by default that of X.
+    control2_mean : float, optional
+        Its mean, by default that of X.
+    control2_size : float, optional
+        Its size, by default that of X.
+
+    References
+    ----------
+    .. [1] Kowalczyk, B. and Wieczorkowski, R. Indirect questioning about sensitive features: on modified Poisson and
+       negative binomial item count techniques. Slides of a talk.
+
+    Examples
+    --------
+    >>> population = mc.designs.Trait(prevalence=0.2)
+    >>> survey = mc.designs.KowalczykWieczorkowski(control_mean=2).simulate(population, 20_000, rng=1)
+    >>> round(mc.designs.KowalczykWieczorkowski().estimate(*survey).estimate, 2)
+    0.19
     """
 
     name = "kowalczyk_wieczorkowski"

@@ -15,7 +15,22 @@ Probability: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 
 
 class Quantity(Settings):
-    """A sensitive quantity X, such as an income."""
+    """A population with a sensitive quantity X, such as an income.
+
+    Parameters
+    ----------
+    mu_x : float
+        The mean of X.
+    var_x : float
+        Its variance.
+    dist_x : {"normal", "lognormal", "gamma"}, default "normal"
+        Its family.
+
+    Examples
+    --------
+    >>> mc.designs.Quantity(mu_x=40, var_x=400, dist_x="gamma").distribution
+    Distribution(family='gamma', mean=40.0, var=400.0)
+    """
 
     privacy_measure: ClassVar[str] = "privacy"
     """The design's method that `target_privacy` sets."""
@@ -39,7 +54,20 @@ class Quantity(Settings):
 
 
 class Trait(Settings):
-    """A sensitive trait. A share `noncompliance` of its carriers answer as if they did not have it."""
+    """A population in which some carry a sensitive trait.
+
+    Parameters
+    ----------
+    prevalence : float
+        The share who carry it.
+    noncompliance : float, default 0
+        The share of the carriers who answer as if they did not.
+
+    Examples
+    --------
+    >>> mc.designs.Trait(prevalence=0.2, noncompliance=0.5).admitted
+    0.1
+    """
 
     privacy_measure: ClassVar[str] = "exposure"
 

@@ -24,14 +24,41 @@ from mcengine.errors import InputError
 
 
 class QuantitativeDesign(Design):
-    """A subclass lists its `branches`, and everything else follows from them."""
+    """The base class of the designs for a quantity X.
+
+    A subclass lists its `branches`, and everything else follows from them.
+
+    Examples
+    --------
+    >>> class Doubled(mc.designs.QuantitativeDesign):
+    ...     name = "doubled"
+    ...     p: float
+    ...
+    ...     def branches(self):
+    ...         return [mc.designs.Branch(self.p, factor=2), mc.designs.Branch(1 - self.p)]
+    >>> Doubled(p=0.5).estimate([3, 6, 9]).estimate
+    4.0
+    """
 
     population = Quantity
     takes_support = True
     has_score_quantiles = True
 
     @abstractmethod
-    def branches(self) -> list[Branch]: ...
+    def branches(self) -> list[Branch]:
+        """List the outcomes of the randomising device.
+
+        Returns
+        -------
+        list of Branch
+            Their chances add up to 1.
+
+        Examples
+        --------
+        >>> design = mc.designs.Greenberg(p=0.7, mu_y=4, var_y=1.578)
+        >>> [round(branch.chance, 1) for branch in design.branches()]
+        [0.7, 0.3]
+        """
 
     def surveys(self, population: Quantity, n: int, draws: Draws) -> Floats:
         """A row of `n` answers for each stream."""
@@ -78,7 +105,24 @@ class QuantitativeDesign(Design):
         return disclosure(self.taken_branches(), population.distribution).protection
 
     def exposure(self, population: Quantity) -> float:
-        """The mean P(the answer is the true value | answer) over the most exposed tenth of respondents, to 0.001."""
+        """Measure how surely the answers of the most exposed tenth are their true values.
+
+        Parameters
+        ----------
+        population : Quantity
+            Whom the survey asks.
+
+        Returns
+        -------
+        float
+            The mean over that tenth of P(the answer is the true value | answer), to 0.001.
+
+        Examples
+        --------
+        >>> population = mc.designs.Quantity(mu_x=4, var_x=2.5)
+        >>> round(mc.designs.Greenberg(p=0.7, mu_y=4, var_y=2.5).exposure(population), 2)
+        0.7
+        """
         self.check_complete()
         return disclosure(self.taken_branches(), population.distribution).exposure
 
@@ -87,9 +131,31 @@ class QuantitativeDesign(Design):
         return self._answer_moments(population.distribution)[1] / self._calibration()[0] ** 2
 
     def privacy(self, population: Quantity) -> float:
-        """Δ, the mean squared difference between the answer, on the scale of X, and the true value.
+        """Compute Δ, the mean squared difference between the answer and the true value.
 
-        That scale is the one on which the answers that depend on X are unbiased.
+        The answer is first put on the scale on which the answers that depend on X are unbiased.
+
+        Parameters
+        ----------
+        population : Quantity
+            Whom the survey asks.
+
+        Returns
+        -------
+        float
+            In the squared unit of X.
+
+        References
+        ----------
+        .. [1] Alghamdi, F. M., Coolen, F. P. A. and Coolen-Maturi, T. Reproducibility of estimates based on randomised
+           response methods.
+
+        Examples
+        --------
+        >>> design = mc.designs.Greenberg(p=0.7, mu_y=4, var_y=1.578)
+        >>> population = mc.designs.Quantity(mu_x=4, var_x=2.5)
+        >>> round(design.privacy(population), 4)
+        1.2234
         """
         self.check_complete()
         branches, total = self.taken_branches(), 0.0
@@ -115,7 +181,34 @@ class QuantitativeDesign(Design):
         yield hidden_share(self.taken_branches(), answers, weights)
 
     def representative_sample(self, population: Quantity, n: int, kind: Literal["exact", "normal"] = "exact") -> Floats:
-        """The i/(n + 1) quantiles of the score, or of a normal with the score's mean and variance."""
+        """Compute the i/(n + 1) quantiles of the score.
+
+        Parameters
+        ----------
+        population : Quantity
+            Whom the survey asks.
+        n : int
+            How many.
+        kind : {"exact", "normal"}, default "exact"
+            Those of the score itself, or of a normal with its mean and variance.
+
+        Returns
+        -------
+        ndarray
+            The `n` scores, in ascending order.
+
+        References
+        ----------
+        .. [1] Alghamdi, F. M., Coolen, F. P. A. and Coolen-Maturi, T. Reproducibility of estimates based on randomised
+           response methods.
+
+        Examples
+        --------
+        >>> design = mc.designs.Greenberg(p=0.7, mu_y=4, var_y=1.578)
+        >>> population = mc.designs.Quantity(mu_x=4, var_x=2.5)
+        >>> design.representative_sample(population, 3).round(2)
+        array([2.58, 4.  , 5.42])
+        """
         shares = plotting_positions(whole_number("n", n, 2, MAX_SAMPLE_SIZE))
         if one_of("representative", kind, ("exact", "normal")) == "normal":
             return Distribution("normal", population.mu_x, self.variance(population)).quantile(shares)

@@ -71,8 +71,6 @@ class Sample:
 
     def terms(self) -> list[Terms]:
         """Those of the moment estimate."""
-        if self.weights is None:
-            return [Terms.of_mean(scores) for _, scores in self.scored()]
         return [Terms(self._shares(rows), scores - self.moments(rows, scores)[0]) for rows, scores in self.scored()]
 
     def part(self, rows: Any) -> "Sample":
@@ -82,8 +80,9 @@ class Sample:
         return Sample(self.design, self.design.checked(*columns), weights)  # type: ignore[arg-type]
 
     def _shares(self, rows: Ints) -> Floats:
-        assert self.weights is not None
-        return self.weights[rows] / self.weights[rows].sum()
+        """Of the total weight of these rows."""
+        weights = np.ones(rows.size) if self.weights is None else self.weights[rows]
+        return weights / weights.sum()
 
     def _variance_of_mean(self, rows: Ints, centred: Floats) -> float:
         """By linearisation."""

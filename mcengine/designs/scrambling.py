@@ -29,7 +29,31 @@ class _Device(QuantitativeDesign):
 
 
 class Greenberg(_Device):
-    """With probability `p` (γ) the respondent reports X, and otherwise an unrelated quantity Y."""
+    """With probability `p` the respondent reports X, and otherwise an unrelated quantity Y.
+
+    Parameters
+    ----------
+    p : float
+        The probability of the sensitive question, γ.
+    mu_y : float
+        The mean of Y.
+    var_y : float, optional
+        Its variance. An estimate does without it.
+    dist_y : {"normal", "lognormal", "gamma"}, default "normal"
+        Its family.
+
+    References
+    ----------
+    .. [1] Alghamdi, F. M., Coolen, F. P. A. and Coolen-Maturi, T. Reproducibility of estimates based on randomised
+       response methods. It follows Greenberg, Kuebler, Abernathy and Horvitz (1971).
+
+    Examples
+    --------
+    >>> design = mc.designs.Greenberg(p=0.7, mu_y=4, var_y=1.578)
+    >>> population = mc.designs.Quantity(mu_x=4, var_x=2.5)
+    >>> round(design.variance(population), 4), round(design.privacy(population), 4)
+    (4.5376, 1.2234)
+    """
 
     name = "greenberg"
 
@@ -43,7 +67,29 @@ class Greenberg(_Device):
 
 
 class EichhornHayre(_Device):
-    """Every respondent reports X·S, for a random scrambler S."""
+    """Every respondent reports X·S, for a random scrambler S.
+
+    Parameters
+    ----------
+    mu_s : float
+        The mean of S.
+    var_s : float, optional
+        The variance of S. An estimate does without it.
+    dist_s : {"normal", "lognormal", "gamma"}, default "gamma"
+        The family of S.
+
+    References
+    ----------
+    .. [1] Alghamdi, F. M., Coolen, F. P. A. and Coolen-Maturi, T. Reproducibility of estimates based on randomised
+       response methods. It follows Eichhorn and Hayre (1983).
+
+    Examples
+    --------
+    >>> design = mc.designs.EichhornHayre(mu_s=2, var_s=0.4)
+    >>> population = mc.designs.Quantity(mu_x=4, var_x=2.5)
+    >>> round(design.variance(population), 4), round(design.privacy(population), 4)
+    (4.35, 1.85)
+    """
 
     name = "eichhorn_hayre"
     multiplier = "s"
@@ -57,7 +103,29 @@ class EichhornHayre(_Device):
 
 
 class OptionalMultiplicative(QuantitativeDesign):
-    """With probability `p` (ψ) the respondent reports X·S, where S has mean 1, and otherwise X."""
+    """With probability `p` the respondent reports X·S, where S has mean 1, and otherwise X.
+
+    Parameters
+    ----------
+    p : float, optional
+        The probability of scrambling, ψ. An estimate does without it.
+    var_s : float, optional
+        The variance of S. An estimate does without it.
+    dist_s : {"normal", "lognormal", "gamma"}, default "gamma"
+        The family of S.
+
+    References
+    ----------
+    .. [1] Alghamdi, F. M., Coolen, F. P. A. and Coolen-Maturi, T. Reproducibility of estimates based on randomised
+       response methods. It follows Gupta, Gupta and Singh (2002).
+
+    Examples
+    --------
+    >>> design = mc.designs.OptionalMultiplicative(p=0.7, var_s=0.1)
+    >>> population = mc.designs.Quantity(mu_x=4, var_x=2.5)
+    >>> round(design.variance(population), 4), round(design.privacy(population), 4)
+    (3.795, 1.295)
+    """
 
     name = "optional_multiplicative"
 
@@ -73,7 +141,29 @@ class OptionalMultiplicative(QuantitativeDesign):
 
 
 class Additive(_Device):
-    """Every respondent reports X + S."""
+    """Every respondent reports X + S, for a random scrambler S.
+
+    Parameters
+    ----------
+    mu_s : float
+        The mean of S.
+    var_s : float, optional
+        The variance of S. An estimate does without it.
+    dist_s : {"normal", "lognormal", "gamma"}, default "normal"
+        The family of S.
+
+    References
+    ----------
+    .. [1] Alghamdi, F. M., Coolen, F. P. A. and Coolen-Maturi, T. Reproducibility of estimates based on randomised
+       response methods. It credits the design to Warner (1971).
+
+    Examples
+    --------
+    >>> design = mc.designs.Additive(mu_s=0, var_s=1)
+    >>> population = mc.designs.Quantity(mu_x=4, var_x=2.5)
+    >>> round(design.variance(population), 4), round(design.privacy(population), 4)
+    (3.5, 1.0)
+    """
 
     name = "additive"
 
@@ -86,7 +176,35 @@ class Additive(_Device):
 
 
 class DianaPerri(Additive):
-    """Every respondent reports T·X + S."""
+    """Every respondent reports T·X + S, for random scramblers T and S.
+
+    Parameters
+    ----------
+    mu_s : float
+        The mean of S.
+    var_s : float, optional
+        The variance of S. An estimate does without it.
+    dist_s : {"normal", "lognormal", "gamma"}, default "normal"
+        The family of S.
+    mu_t : float
+        The mean of T.
+    var_t : float, optional
+        The variance of T. An estimate does without it.
+    dist_t : {"normal", "lognormal", "gamma"}, default "gamma"
+        The family of T.
+
+    References
+    ----------
+    .. [1] Alghamdi, F. M., Coolen, F. P. A. and Coolen-Maturi, T. Reproducibility of estimates based on randomised
+       response methods. It credits the design to Diana and Perri (2011).
+
+    Examples
+    --------
+    >>> design = mc.designs.DianaPerri(mu_s=0, var_s=1, mu_t=1, var_t=0.1)
+    >>> population = mc.designs.Quantity(mu_x=4, var_x=2.5)
+    >>> round(design.variance(population), 4), round(design.privacy(population), 4)
+    (5.35, 2.85)
+    """
 
     name = "diana_perri"
     multiplier = "t"

@@ -17,9 +17,36 @@ _LARGEST_MISS = 1e-4
 
 
 def solve(design: type[Design], population: Any, measure: str, target: float, **given: Any) -> tuple[str, Design]:
-    """Find the parameter that is left out, so that `measure` equals `target`, and return its name and the design.
+    """Find the one parameter that is left out, so that a design has a chosen privacy.
 
-    `measure` is "protection", "privacy" or "exposure". Of several solutions, that of least variance is taken.
+    Of several solutions, that of least variance is taken.
+
+    Parameters
+    ----------
+    design : type
+        A subclass of `Design`.
+    population : Quantity or Trait
+        Whom the survey asks.
+    measure : {"protection", "privacy", "exposure"}
+        The method whose value is chosen.
+    target : float
+        That value.
+    **given : object
+        The design's other parameters.
+
+    Returns
+    -------
+    name : str
+        The parameter that was left out.
+    design : Design
+        The design that meets the target.
+
+    Examples
+    --------
+    >>> population = mc.designs.Trait(prevalence=0.2)
+    >>> name, design = mc.designs.solve(mc.designs.Warner, population, "protection", 0.5)
+    >>> name, round(design.p, 3)
+    ('p', 0.857)
     """
     if not hasattr(design, one_of("measure", measure, ("protection", "privacy", "exposure"))):
         raise InputError(f"A design for a trait has no {measure}. Give protection or exposure.")
@@ -57,10 +84,8 @@ def solve(design: type[Design], population: Any, measure: str, target: float, **
         raise InputError(f"No value of {name} gives {measure} = {target:g}: the measure jumps over it.")
     # The search closed in on the nearer end only.
     ends = f"{max(low, 0):.4g} to about {high:.2g}" if target <= low else f"about {max(low, 0):.2g} to {high:.4g}"
-    raise InputError(
-        f"No value of {name} gives {measure} = {target:g}. It reaches from {ends}: choose a "
-        "target in that range, or change the other parameters."
-    )
+    advice = "choose a target in that range, or change the other parameters"
+    raise InputError(f"No value of {name} gives {measure} = {target:g}. It reaches from {ends}: {advice}.")
 
 
 def _root(miss: Callable[[float], float], low: float, high: float, allowed: float) -> list[float]:

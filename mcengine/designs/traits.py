@@ -29,7 +29,7 @@ class Question(NamedTuple):
     without: Floats
     carrier: Floats
 
-    def chances(self, prevalence: float) -> Floats:
+    def chances(self, prevalence: float | Floats) -> Floats:
         return (1 - prevalence) * self.without + prevalence * self.carrier
 
 
@@ -57,16 +57,11 @@ class TraitDesign(Design):
         questions = self.questions_in(sample, prevalence)
         protection = _protection(questions, prevalence)
         # At an estimate of 0 nobody seems exposed, though the trait may only be rare.
-        exposure_upper = 1 - (1 - upper) * _protection(questions, upper)
-        found = {"protection": protection, "exposure": 1 - (1 - prevalence) * protection}
-        yield found | {"exposure_upper": exposure_upper} | self.disclosed_by_answer(prevalence)
+        at_upper = 1 - (1 - upper) * _protection(questions, upper)
+        yield {"protection": protection, "exposure": 1 - (1 - prevalence) * protection, "exposure_upper": at_upper}
 
     def check_answers(self, sample: Sample, prevalences: Sequence[float]) -> None:
         """Refuse a real survey that `questions_in` describes at none of these prevalences."""
-
-    def disclosed_by_answer(self, prevalence: float) -> dict[str, Any]:
-        """What `observed_privacy` says of single answers, where they are few."""
-        return {}
 
     def completed(self, guesses: dict[str, float]) -> Self:
         """With these values for the parameters that are not set."""
@@ -93,7 +88,24 @@ class TraitDesign(Design):
         return [fits.get(name) or self.maximum_likelihood(surveys, name, fits["restricted"], z) for name in estimators]
 
     def disclosure(self, population: Trait) -> Floats:
-        """P(trait | answer), with a row for each question. It is NaN for an answer that cannot occur."""
+        """Compute P(trait | answer).
+
+        Parameters
+        ----------
+        population : Trait
+            Whom the survey asks.
+
+        Returns
+        -------
+        ndarray
+            A row for each question, and a column for each answer from 0. It is NaN for an answer that cannot occur.
+
+        Examples
+        --------
+        >>> population = mc.designs.Trait(prevalence=0.2)
+        >>> mc.designs.Triangular(p=0.25).disclosure(population).round(3)
+        array([[0. , 0.5]])
+        """
         self.check_complete()
         share = population.prevalence
         rows = [1 - (1 - share) * _doubt(question, share) for question in self.questions()]
@@ -101,7 +113,24 @@ class TraitDesign(Design):
         return np.where(possible, rows, np.nan)
 
     def exposure(self, population: Trait) -> float:
-        """The mean P(trait | answer) over the most exposed tenth of the carriers, in the worst group."""
+        """Measure how surely the answers of the most exposed tenth of the carriers give them away.
+
+        Parameters
+        ----------
+        population : Trait
+            Whom the survey asks.
+
+        Returns
+        -------
+        float
+            The mean of P(trait | answer) over that tenth, in the worst group.
+
+        Examples
+        --------
+        >>> population = mc.designs.Trait(prevalence=0.2)
+        >>> round(mc.designs.Warner(p=0.7).exposure(population), 3)
+        0.368
+        """
         return 1 - (1 - population.prevalence) * self.protection(population)
 
     def protection(self, population: Trait) -> float:
@@ -115,7 +144,7 @@ def _protection(questions: Sequence[Question], prevalence: float) -> float:
 
 
 def widened(fit: Fit, restricted: Fit, where: Any) -> Fit:
-    """Stretch a likelihood's interval to hold the one that assumes no distribution, since no test sees a mild misfit."""
+    """Widen a likelihood's interval to hold the one that assumes no distribution, since no test sees a mild misfit."""
     lower = np.where(where, np.minimum(fit.lower, restricted.lower), fit.lower)
     return fit._replace(lower=lower, upper=np.where(where, np.maximum(fit.upper, restricted.upper), fit.upper))
 

@@ -1,7 +1,7 @@
 """Designs with one group and yes/no answers. Most are one misclassification matrix."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from mcengine.designs.design import Fit
 from mcengine.designs.fit_tests import FitTest, fit_test
 from mcengine.designs.intervals import Terms
 from mcengine.designs.populations import Probability, Trait
+from mcengine.designs.sample import Sample
 from mcengine.designs.traits import Question
 from mcengine.errors import InputError
 
@@ -44,9 +45,10 @@ class OneQuestionDesign(CategoricalDesign):
     def regressions(self) -> tuple[str, ...]:
         return ("logistic",)
 
-    def disclosed_by_answer(self, prevalence: float) -> dict[str, Any]:
-        (posteriors,) = self.disclosure(Trait(prevalence=prevalence)).tolist()
-        return {"trait_given_answer": {str(answer): chance for answer, chance in enumerate(posteriors)}}
+    def observed_privacy(self, sample: Sample, moment: Mapping[str, float]) -> Iterator[dict[str, Any]]:
+        (found,) = super().observed_privacy(sample, moment)
+        (posteriors,) = self.disclosure(Trait(prevalence=min(max(moment["estimate"], 0), 1))).tolist()
+        yield found | {"trait_given_answer": {str(answer): chance for answer, chance in enumerate(posteriors)}}
 
     def _second_moment(self) -> tuple[float, float]:
         """E(score²) is the first value plus the second times the prevalence."""
@@ -66,11 +68,41 @@ class OneQuestionDesign(CategoricalDesign):
 
 
 class YesNoDesign(OneQuestionDesign):
+    """The base class of the designs with one answer, 1 for yes or 0 for no.
+
+    A subclass gives its `chances_of_yes`, and everything else follows from them.
+
+    Examples
+    --------
+    >>> class Kuk(mc.designs.YesNoDesign):
+    ...     name = "kuk"
+    ...     red_with: float
+    ...     red_without: float
+    ...
+    ...     def chances_of_yes(self):
+    ...         return self.red_without, self.red_with
+    >>> round(Kuk(red_with=0.8, red_without=0.2).estimate([1] * 38 + [0] * 62).estimate, 3)
+    0.3
+    """
+
     is_binary = True
 
     @abstractmethod
     def chances_of_yes(self) -> tuple[float, float]:
-        """Without the trait, and with it."""
+        """Give the probability of a yes without the trait, and with it.
+
+        Returns
+        -------
+        without : float
+            For someone who lacks the trait.
+        carrier : float
+            For someone who has it.
+
+        Examples
+        --------
+        >>> mc.designs.Triangular(p=0.3).chances_of_yes()
+        (0.3, 1.0)
+        """
 
     def questions(self) -> list[Question]:
         return [Question(0, *(np.array([1 - yes, yes]) for yes in self.chances_of_yes()))]
@@ -97,7 +129,14 @@ class YesNoDesign(OneQuestionDesign):
 
 
 class Direct(YesNoDesign):
-    """The sensitive question itself."""
+    """The sensitive question itself.
+
+    Examples
+    --------
+    >>> design = mc.designs.Direct()
+    >>> round(design.estimate([1] * 40 + [0] * 60).estimate, 3)
+    0.4
+    """
 
     name = "direct"
 
@@ -106,7 +145,24 @@ class Direct(YesNoDesign):
 
 
 class Warner(YesNoDesign):
-    """With probability `p` the sensitive question, and otherwise its opposite."""
+    """With probability `p` the sensitive question, and otherwise its opposite.
+
+    Parameters
+    ----------
+    p : float
+        The probability of the sensitive question. It cannot be 0.5.
+
+    References
+    ----------
+    .. [1] Kowalczyk, B. and Wieczorkowski, R. Indirect questioning about sensitive features: on modified Poisson and
+       negative binomial item count techniques. Slides of a talk. They follow Warner (1965).
+
+    Examples
+    --------
+    >>> design = mc.designs.Warner(p=0.7)
+    >>> round(design.estimate([1] * 40 + [0] * 60).estimate, 3)
+    0.25
+    """
 
     name = "warner"
     p: Probability
@@ -116,13 +172,42 @@ class Warner(YesNoDesign):
 
 
 class Crosswise(Warner):
-    """Yes if the answers to the sensitive question and to one of prevalence `p` are the same."""
+    """Yes if the answers to the sensitive question and to a neutral one are the same.
+
+    Parameters
+    ----------
+    p : float
+        The prevalence of the neutral trait. It cannot be 0.5.
+
+    Examples
+    --------
+    >>> design = mc.designs.Crosswise(p=0.7)
+    >>> round(design.estimate([1] * 40 + [0] * 60).estimate, 3)
+    0.25
+    """
 
     name = "crosswise"
 
 
 class Triangular(YesNoDesign):
-    """Yes if the trait, or a neutral one of prevalence `p`, or both apply."""
+    """Yes if the sensitive trait, a neutral one, or both apply.
+
+    Parameters
+    ----------
+    p : float
+        The prevalence of the neutral trait.
+
+    References
+    ----------
+    .. [1] Kowalczyk, B. and Wieczorkowski, R. Indirect questioning about sensitive features: on modified Poisson and
+       negative binomial item count techniques. Slides of a talk. They follow Yu et al. (2008).
+
+    Examples
+    --------
+    >>> design = mc.designs.Triangular(p=0.25)
+    >>> round(design.estimate([1] * 40 + [0] * 60).estimate, 3)
+    0.2
+    """
 
     name = "triangular"
     p: Probability
@@ -132,7 +217,26 @@ class Triangular(YesNoDesign):
 
 
 class UnrelatedQuestion(YesNoDesign):
-    """With probability `p` the sensitive question, and otherwise one of prevalence `p_unrelated`."""
+    """With probability `p` the sensitive question, and otherwise an unrelated one.
+
+    Parameters
+    ----------
+    p : float
+        The probability of the sensitive question.
+    p_unrelated : float
+        The share who say yes to the unrelated question.
+
+    References
+    ----------
+    .. [1] Kowalczyk, B. and Wieczorkowski, R. Indirect questioning about sensitive features: on modified Poisson and
+       negative binomial item count techniques. Slides of a talk. They follow Greenberg et al. (1969).
+
+    Examples
+    --------
+    >>> design = mc.designs.UnrelatedQuestion(p=0.5, p_unrelated=0.5)
+    >>> round(design.estimate([1] * 40 + [0] * 60).estimate, 3)
+    0.3
+    """
 
     name = "unrelated_question"
     p: Probability
@@ -144,7 +248,21 @@ class UnrelatedQuestion(YesNoDesign):
 
 
 class Forced(YesNoDesign):
-    """A forced yes with probability `p_yes`, a forced no with `p_no`, and otherwise the truth."""
+    """The device forces a yes or a no, or else asks for the truth.
+
+    Parameters
+    ----------
+    p_yes : float
+        The probability of a forced yes.
+    p_no : float
+        The probability of a forced no.
+
+    Examples
+    --------
+    >>> design = mc.designs.Forced(p_yes=1 / 6, p_no=1 / 6)
+    >>> round(design.estimate([1] * 40 + [0] * 60).estimate, 3)
+    0.35
+    """
 
     name = "forced"
     p_yes: Probability
@@ -159,7 +277,29 @@ class Forced(YesNoDesign):
 class TwoDeck(OneQuestionDesign):
     """Two yes/no answers, written as 2·first + second.
 
-    The first is true with probability `w`, or else with `p`, and is otherwise a coin's. The second has `q` and `t`.
+    Each answer has two chances to be the truth, and is otherwise a fair coin's.
+
+    Parameters
+    ----------
+    w : float
+        The probability that the first answer is true at once.
+    p : float
+        Failing that, the probability that it is true at the second stage.
+    q : float
+        As `w`, for the second answer.
+    t : float
+        As `p`, for the second answer.
+
+    References
+    ----------
+    .. [1] Kowalczyk, B. and Wieczorkowski, R. Indirect questioning about sensitive features: on modified Poisson and
+       negative binomial item count techniques. Slides of a talk. The estimator here is derived from their diagram.
+
+    Examples
+    --------
+    >>> design = mc.designs.TwoDeck(w=0.3, p=0.4, q=0.1, t=0.2)
+    >>> round(design.estimate([0] * 40 + [1] * 25 + [2] * 20 + [3] * 15).estimate, 3)
+    0.223
     """
 
     name = "two_deck"

@@ -18,6 +18,24 @@ _VARIABLES = ("estimate", "se", "ci_lower", "ci_upper")
 
 
 class Estimation(SurveyStudy):
+    """The study "estimation": how well a design's estimators recover the truth.
+
+    The grid takes `design` with its parameters and the population's, `n`, `level` and the shared axis `estimator`. Each
+    replication stores `estimate`, `se`, `ci_lower` and `ci_upper`.
+
+    Parameters
+    ----------
+    designs : sequence of type, optional
+        Your own subclasses of `Design`, which the grid can then name beside the built-in ones.
+
+    Examples
+    --------
+    >>> grid = {"design": "warner", "p": 0.7, "prevalence": 0.2, "n": 500}
+    >>> ds = mc.run(mc.Experiment("estimation", grid, replications=200, seed=1), "warner.zarr")
+    >>> round(float(ds.estimate.mean()), 1)
+    0.2
+    """
+
     version = "2"
     shared = MappingProxyType({"estimator": "moment"})
     attributes = ATTRIBUTES | {

@@ -26,6 +26,30 @@ _OWN_TOLERANCE = 1e-3  # surveys differ by far more, and a tenth of it takes ske
 
 
 class Reproducibility(SurveyStudy):
+    """The study "reproducibility": how likely a second survey's estimate is to lie within ε of the first.
+
+    The grid takes `design` with its parameters and the population's, `n`, `m`, `representative`, `support` and the
+    shared axes `epsilon`, `statistic`, `n_b` and `n_o`. With `n_b`, the NPI bootstrap gives `rp`. With `n_o`, orderings
+    give `rp_lower` and `rp_upper`.
+
+    Parameters
+    ----------
+    designs : sequence of type, optional
+        Your own subclasses of `Design`, which the grid can then name beside the built-in ones.
+
+    References
+    ----------
+    .. [1] Alghamdi, F. M., Coolen, F. P. A. and Coolen-Maturi, T. Reproducibility of estimates based on randomised
+       response methods.
+
+    Examples
+    --------
+    >>> grid = {"design": "warner", "p": 0.7, "prevalence": 0.2, "n": 500, "epsilon": 0.1, "n_b": 100}
+    >>> ds = mc.run(mc.Experiment("reproducibility", grid, replications=20, seed=1), "warner.zarr")
+    >>> round(float(ds.rp.mean()), 1)
+    0.8
+    """
+
     version = "2"
     shared = MappingProxyType({"epsilon": REQUIRED, "statistic": "mean", "n_b": None, "n_o": None})
     attributes = ATTRIBUTES | {

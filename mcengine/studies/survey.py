@@ -96,7 +96,7 @@ class SurveyStudy(Study):
 @functools.lru_cache(maxsize=4096, typed=True)
 def _survey(kind: type[Design], /, **given: Value) -> Survey:
     """Cells that differ only in size share one survey, and so solve for a target once."""
-    population = kind.population(**{k: given.pop(k) for k in kind.population.model_fields if k in given})
+    population: Any = kind.population(**{k: given.pop(k) for k in kind.population.model_fields if k in given})
     targets = {name: given.pop(name) for name in _TARGETS if name in given}
     # A sweep knows the model that it simulates, so it names that model even where it is the default.
     given = {name: value for name, value in kind.takes(given).items() if isinstance(value, str)} | given

@@ -45,18 +45,50 @@ def estimate(
 
     Parameters
     ----------
-    response, group, direct, weights, by
-        Columns: the answers, the groups, the neutral question, sampling weights, and subgroups.
-    treated
+    data : pandas.DataFrame, str or Path
+        The survey, or a text, Excel, Stata or SPSS file that holds it.
+    design : Design
+        How the question was asked. Parameters that only a simulation needs can be left out.
+    response : str
+        The column of answers.
+    group : str, optional
+        The column of groups, for a design with two.
+    treated : object, optional
         The value of `group` that had the sensitive item, or that is the design's group 1.
-    formula
-        Covariates, such as ``"age + I(age^2) + region"``.
-    epsilon
+    direct : str, optional
+        The column of answers to the neutral question, for a design that asks one by itself.
+    weights : str, optional
+        The column of sampling weights.
+    by : str, optional
+        A column within each of whose values everything is estimated again.
+    formula : str, optional
+        Covariates for a regression, such as ``"age + I(age^2) + region"``.
+    epsilon : array_like, optional
         Distances at which to give the moment estimate's NPI reproducibility.
-    support
+    support : tuple or "paper", default "paper"
         For that, the least and the greatest possible answer about a quantity, such as ``(0, None)``.
-    encoding, decimal, sheet
-        How to read a file, where it leaves that open.
+    level : float, default 0.95
+        The confidence level.
+    encoding : str, default "utf-8"
+        That of a text file.
+    decimal : {".", ","}, optional
+        The decimal mark, where the file leaves it open.
+    sheet : str, optional
+        The sheet of a workbook, where several have the columns.
+
+    Returns
+    -------
+    Findings
+        A dictionary that prints as a report. It has "estimates", "diagnostics" and "notes" and, where they apply,
+        "privacy", "reproducibility", "regressions" and "subgroups".
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> survey = pd.DataFrame({"said": ["yes"] * 40 + ["no"] * 60})
+    >>> found = mc.estimate(survey, mc.designs.Warner(p=0.7), response="said")
+    >>> {name: round(value, 3) for name, value in found["estimates"]["moment"].items()}
+    {'estimate': 0.25, 'se': 0.123, 'ci_lower': 0.024, 'ci_upper': 0.495}
     """
     if not isinstance(design, Design):
         raise InputError(f"design = {design!r} is not valid: give a design, such as mc.designs.Warner(p=0.7).")
@@ -69,8 +101,13 @@ def estimate(
     if bounds != PAPER and not design.takes_support:
         raise InputError(f"{option('support')} is for quantities. Leave it out: a trait's design limits the answers.")
     thresholds = None if epsilon is None else Thresholds.of(np.ravel(epsilon))
-    analysis = Analysis(normal_quantile(level), thresholds, _parsed(formula, response), bounds)
-    terms = analysis.formula.columns if analysis.formula else []
+    parsed = None
+    if formula is not None:
+        from mcengine.surveys.formulas import Formula  # slow to import
+
+        parsed = Formula(formula, response)
+    analysis = Analysis(normal_quantile(level), thresholds, parsed, bounds)
+    terms = parsed.columns if parsed else []
     roles = {"answers": response, "group": group, "direct": direct, "weights": weights}
     named = {role: name for role, name in roles.items() if name is not None}
     if len(set(named.values())) < len(named):
@@ -105,14 +142,6 @@ def _subgroups(
         except InputError as error:
             part = {"notes": [str(error)]}
         yield label, _counts(rows.size, size) | part
-
-
-def _parsed(formula: str | None, response: str) -> Any:
-    if formula is None:
-        return None
-    from mcengine.surveys.formulas import Formula  # slow to import
-
-    return Formula(formula, response)
 
 
 def _sample(

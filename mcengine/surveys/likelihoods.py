@@ -30,8 +30,8 @@ class YesNoLikelihood(Likelihood):
 class ListLikelihood(Likelihood):
     """A neutral count y has a chance in proportion to C(items, y)·exp(y·x'ψ + δ[y]).
 
-    With no δ that is Imai's (2011) binomial logistic model. A free distribution has one for each count between the least and
-    the greatest. The parameters are the trait's coefficients, ψ and δ.
+    With no δ that is Imai's (2011) binomial logistic model. A free distribution has one for each count between the
+    least and the greatest. The parameters are the trait's coefficients, ψ and δ.
     """
 
     def __init__(self, sample: Sample, x: Floats) -> None:

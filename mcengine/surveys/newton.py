@@ -71,22 +71,18 @@ def _climb(likelihood: Likelihood, start: Floats) -> _Summit:
     """Newton's method in a trust region."""
 
     @functools.lru_cache(maxsize=1)
-    def at(*coordinates: float) -> tuple[float, Floats, Evaluation]:
-        point = np.array(coordinates)
-        found, pull = likelihood.at(point), likelihood.ridge * point
-        found = found._replace(information=found.information + np.diag(likelihood.ridge))
-        loss = float(pull @ point / 2 - likelihood.shares @ found.values)
-        return loss, pull - found.scores @ likelihood.shares, found
+    def at(*coordinates: float) -> Evaluation:
+        found = likelihood.at(np.array(coordinates))
+        return found._replace(information=found.information + np.diag(likelihood.ridge))
 
-    point = scipy.optimize.minimize(
-        lambda point: at(*point)[:2],
-        start,
-        jac=True,
-        hess=lambda point: at(*point)[2].information,
-        method="trust-exact",
-        options={"gtol": 1e-9, "maxiter": 100},
-    ).x
-    loss, slope, found = at(*point)
+    def loss_and_slope(point: Floats) -> tuple[float, Floats]:
+        found, pull = at(*point), likelihood.ridge * point
+        return float(pull @ point / 2 - likelihood.shares @ found.values), pull - found.scores @ likelihood.shares
+
+    settings = {"method": "trust-exact", "options": {"gtol": 1e-9, "maxiter": 100}}
+    point = scipy.optimize.minimize(loss_and_slope, start, jac=True, hess=lambda x: at(*x).information, **settings).x
+    loss, slope = loss_and_slope(point)
+    found = at(*point)
     if not np.linalg.eigvalsh(found.information)[0] > 1e-9:
         return _Summit(-loss, False, point, found)
     # On the way to infinity the slope vanishes, but Newton's step does not.

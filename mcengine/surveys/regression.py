@@ -1,6 +1,6 @@
 """Regressions of the hidden trait or quantity on covariates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,14 +39,10 @@ class Regression(NamedTuple):
         return lower, upper
 
 
-def linear(sample: Sample, x: Floats) -> Regression:
-    """Least squares on each sample's scores, summed. The errors are HC3, since scores differ in variance."""
-    return _least_squares(sample, x, sample.scored())
-
-
-def _least_squares(sample: Sample, x: Floats, scored: Sequence[tuple[Ints, Floats]]) -> Regression:
+def linear(sample: Sample, x: Floats, scored: Sequence[tuple[Ints, Floats]] = ()) -> Regression:
+    """Least squares on each group's scores, or on `scored`, summed. The errors are HC3, since variances differ."""
     estimates, variances, terms = [], [], []
-    for rows, scores in scored:
+    for rows, scores in scored or sample.scored():
         root = np.ones(rows.size) if sample.weights is None else np.sqrt(sample.weights[rows])
         q, r = np.linalg.qr(x[rows] * root[:, None])
         spare = 1 - np.einsum("ij,ij->i", q, q)
@@ -88,11 +84,11 @@ def of_list(sample: Sample, x: Floats) -> Regression:
     # One step of nonlinear least squares, which needs no independence, from the maximum.
     chances, misses = likelihood.residuals(point)
     scored = [(rows, sign * misses[rows]) for (rows, _), sign in zip(sample.answers(), (1, -1), strict=True)]
-    step = _least_squares(sample, x * (chances * (1 - chances))[:, None], scored)
+    step = linear(sample, x * (chances * (1 - chances))[:, None], scored)
     return found._replace(moment=step._replace(estimate=found.estimate + step.estimate))
 
 
-REGRESSIONS = {"linear": linear, "logistic": logistic, "ml": of_list}
+REGRESSIONS: dict[str, Callable[..., Regression]] = {"linear": linear, "logistic": logistic, "ml": of_list}
 """By the names that `Design.regressions` gives."""
 
 
