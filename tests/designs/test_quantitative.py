@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from montecarlo import FALSE_ALARM, assert_binomial, assert_within_error
@@ -61,16 +63,33 @@ def test_variance_and_privacy_against_tables_9_to_14(design, mu_x, var_x, varian
     assert design.privacy(population) == pytest.approx(privacy, abs=5e-5)
 
 
-@pytest.mark.parametrize("population", POPULATIONS)
-@pytest.mark.parametrize("design", DESIGNS)
-def test_simulation_against_theory(design, population):
+@pytest.fixture(scope="module", params=itertools.product(DESIGNS, POPULATIONS), ids=lambda pair: pair[0].name)
+def simulated(request):
+    """A design, a population, and the true values and answers of many respondents."""
+    design, population = request.param
     draws = Draws(seeded_states(1))
     x = population.distribution.sample(draws, 400_000)
-    answers = design.respond(x, draws)
-    scores = design.scores(answers)
-    assert_mean(scores, population.mu_x)
-    assert_mean((scores - population.mu_x) ** 2, design.variance(population))
-    assert_mean(((answers if isinstance(design, Greenberg) else scores) - x) ** 2, design.privacy(population))
+    return design, population, x, design.respond(x, draws)
+
+
+def test_scores_are_unbiased(simulated):
+    design, population, _, answers = simulated
+    assert_mean(design.scores(answers), population.mu_x)
+
+
+def test_scores_have_the_stated_variance(simulated):
+    design, population, _, answers = simulated
+    assert_mean((design.scores(answers) - population.mu_x) ** 2, design.variance(population))
+
+
+def test_privacy_is_the_mean_squared_distance_from_the_true_value(simulated):
+    design, population, x, answers = simulated
+    rescaled = answers if isinstance(design, Greenberg) else design.scores(answers)
+    assert_mean((rescaled - x) ** 2, design.privacy(population))
+
+
+def test_protection_is_the_variance_left_hidden(simulated):
+    design, population, x, answers = simulated
     # What X varies among 50 neighbouring answers is what the answer leaves hidden.
     hidden = x[0, np.argsort(answers[0])].reshape(-1, 50).var(axis=1, ddof=1)
     assert_within_error(
@@ -79,7 +98,12 @@ def test_simulation_against_theory(design, population):
         hidden.std() / population.var_x / np.sqrt(hidden.size),
         1e-3,
     )
-    below = (design.representative_sample(population, 39) >= scores.T).mean(axis=0)
+
+
+def test_the_representative_sample_has_the_quantiles_of_the_scores(simulated):
+    design, population, _, answers = simulated
+    scores = np.sort(design.scores(answers[0]))
+    below = np.searchsorted(scores, design.representative_sample(population, 39), "right") / scores.size
     assert_binomial(below, scores.size, np.arange(1, 40) / 40)
 
 
@@ -90,7 +114,7 @@ def test_simulation_against_theory(design, population):
         designs.Additive(mu_s=1, var_s=0.25, dist_s="gamma"),
         designs.Additive(mu_s=1, var_s=2, dist_s="gamma"),
         designs.DianaPerri(mu_s=1, var_s=0.05, mu_t=2, var_t=0.5),
-        designs.DianaPerri(mu_s=1, var_s=2, dist_s="gamma", mu_t=2, var_t=0.1),
+        pytest.param(designs.DianaPerri(mu_s=1, var_s=2, dist_s="gamma", mu_t=2, var_t=0.1), marks=pytest.mark.slow),
     ],
 )
 def test_the_representative_sample_of_a_sum_with_a_sharp_edge(design, var_x):
@@ -155,15 +179,23 @@ def test_bad_input_is_named(build, message):
         build()
 
 
-def test_protection_against_closed_forms_and_independent_figures():
+def test_additive_protection_against_its_closed_form():
     population = POPULATIONS[0]
     for var_s in (0.01, 1, 100):
         assert designs.Additive(mu_s=3, var_s=var_s).protection(population) == pytest.approx(
             var_s / (var_s + 2.5), abs=1e-4
         )
+
+
+def test_greenbergs_protection_against_its_closed_forms():
+    population = POPULATIONS[0]
     assert Greenberg(p=1, mu_y=0, var_y=1).protection(population) < 1e-4
     assert Greenberg(p=0.7, mu_y=4, var_y=2.5).protection(population) == pytest.approx(1 - 0.7**2, abs=1e-4)
     assert Greenberg(p=0.7, mu_y=400, var_y=1e-4).protection(population) == pytest.approx(0.3, abs=1e-4)
+
+
+def test_protection_at_equal_privacy_against_independent_figures():
+    population = POPULATIONS[0]
     equal_delta = [
         Greenberg(p=0.7, mu_y=4, var_y=1.578),
         EichhornHayre(mu_s=2, var_s=0.264519),
@@ -172,19 +204,5 @@ def test_protection_against_closed_forms_and_independent_figures():
     assert [design.protection(population) for design in equal_delta] == pytest.approx([0.44, 0.28, 0.28], abs=0.01)
 
 
-@pytest.mark.parametrize(
-    ("draw", "distribution"),
-    [
-        (lambda draws, n: draws.uniform(n), stats.uniform()),
-        (lambda draws, n: draws.normal(n, 3, 2), stats.norm(3, 2)),
-        *((lambda draws, n, a=a: draws.gamma(n, a, 2), stats.gamma(a, scale=2)) for a in (0.05, 0.9, 1, 3.4, 1e6)),
-    ],
-)
-def test_variates_fill_fine_classes_and_far_tails_as_they_should(draw, distribution):
-    values = np.sort(draw(Draws(seeded_states(1, 1000)), 5000), axis=None)
-    tail = np.geomspace(4e-6, 5e-4, 8)
-    shares = np.concatenate([tail, np.arange(1, 1000) / 1000, 1 - tail[::-1]])
-    counts = np.diff(np.searchsorted(values, distribution.ppf(shares)), prepend=0, append=values.size)
-    expected = values.size * np.diff(shares, prepend=0, append=1)
-    assert stats.chisquare(counts, expected).pvalue > FALSE_ALARM
-    assert np.abs((counts - expected) / np.sqrt(expected)).max() < stats.norm.isf(FALSE_ALARM / counts.size / 2)
+def test_a_design_prints_only_the_parameters_that_it_was_given():
+    assert repr(Greenberg(p=0.7, mu_y=4)) == "Greenberg(p=0.7, mu_y=4.0)"

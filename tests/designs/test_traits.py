@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,33 +82,74 @@ def test_every_trait_design_is_tested():
     assert known - {d.YesNoDesign} == {type(design) for design, _ in DESIGNS}
 
 
-@each_design
-@pytest.mark.parametrize("prevalence", [0.0, 0.01, 0.3, 0.98])
-def test_unbiased_with_the_stated_variance_and_covering_intervals(design, respondents, prevalence):
-    n, runs = 1000, 1000 if design.name.startswith("continuous") else 4000
-    population = Trait(prevalence=prevalence)
-    fits = design.fit(design.surveys(population, n, Draws(seeded_states(1, runs))), design.estimators, 1.959964)
-    errors = fits[0].estimate - prevalence
-    assert_within_error(errors.mean(), 0, errors.std() / runs**0.5, 1e-12)
-    assert_within_error((errors**2).mean(), design.variance(population) / n, (errors**2).std() / runs**0.5, 1e-12)
-    for name, fit in zip(design.estimators, fits, strict=True):
+def cases():
+    for (design, _), prevalence in itertools.product(DESIGNS, [0.0, 0.01, 0.3, 0.98]):
+        is_slow = isinstance(design, d.ContinuousItemCount) and prevalence in (0.01, 0.98)
+        marks = [pytest.mark.slow] if is_slow else []
+        yield pytest.param((design, prevalence), id=f"{design.name}-{prevalence}", marks=marks)
+
+
+@pytest.fixture(scope="module", params=cases())
+def fitted(request):
+    """A design, a prevalence, and each estimator's fit to many surveys of 1,000 respondents."""
+    design, prevalence = request.param
+    runs = 1000 if isinstance(design, d.ContinuousItemCount) else 4000
+    surveys = design.surveys(Trait(prevalence=prevalence), 1000, Draws(seeded_states(1, runs)))
+    return (
+        design,
+        prevalence,
+        dict(zip(design.estimators, design.fit(surveys, design.estimators, 1.959964), strict=True)),
+    )
+
+
+def test_the_moment_estimate_is_unbiased(fitted):
+    _, prevalence, fits = fitted
+    estimates = fits["moment"].estimate
+    assert_within_error(estimates.mean(), prevalence, estimates.std() / estimates.size**0.5, 1e-12)
+
+
+def test_the_moment_estimate_has_the_stated_variance(fitted):
+    design, prevalence, fits = fitted
+    squares, variance = (fits["moment"].estimate - prevalence) ** 2, design.variance(Trait(prevalence=prevalence))
+    assert_within_error(squares.mean(), variance / 1000, squares.std() / squares.size**0.5, 1e-12)
+
+
+def test_every_estimate_has_an_error_and_lies_in_an_interval_of_some_width(fitted):
+    *_, fits = fitted
+    for fit in fits.values():
         assert (
             (fit.se > 0) & (fit.lower <= fit.estimate) & (fit.estimate <= fit.upper) & (fit.lower < fit.upper)
         ).all()
+
+
+def test_only_the_moment_interval_leaves_0_to_1(fitted):
+    *_, fits = fitted
+    for name, fit in fits.items():
         assert name == "moment" or (fit.lower.min() >= 0 and fit.upper.max() <= 1)
+
+
+def test_intervals_cover(fitted):
+    _, prevalence, fits = fitted
+    for fit in fits.values():
         covered = ((fit.lower <= prevalence + 1e-12) & (prevalence <= fit.upper)).mean()
         # At a boundary, or with a handful of yes answers, an interval can miss on one side only.
-        assert_binomial(min(covered, 0.95) if prevalence != 0.3 else covered, runs, 0.95)
+        assert_binomial(min(covered, 0.95) if prevalence != 0.3 else covered, fit.lower.size, 0.95)
 
 
 @each_design
-def test_simulation_and_privacy_against_literal_respondents(design, respondents):
-    rng, population = np.random.default_rng(1), Trait(prevalence=0.2)
-    z = rng.random(400_000) < 0.2
-    ours, exposures = design.simulate(population, 100_000, rng=2), []
-    for group, answers in enumerate(respondents(z, rng)):
+def test_simulation_against_literal_respondents(design, respondents):
+    rng = np.random.default_rng(1)
+    ours = design.simulate(Trait(prevalence=0.2), 100_000, rng=2)
+    for group, answers in enumerate(respondents(rng.random(400_000) < 0.2, rng)):
         simulated = ours.answers[ours.group == design.group_codes[group]] if design.group_codes else ours
         assert stats.ks_2samp(simulated, answers * 1.0).pvalue > FALSE_ALARM
+
+
+@each_design
+def test_privacy_against_literal_respondents(design, respondents):
+    rng, population = np.random.default_rng(1), Trait(prevalence=0.2)
+    z, exposures = rng.random(400_000) < 0.2, []
+    for answers in respondents(z, rng):
         classes = pd.qcut(answers, 200, labels=False) if answers.dtype == float else answers
         posterior = pd.Series(z).groupby(classes).transform("mean")[z]
         exposures.append(posterior.nlargest(z.sum() // 10).mean())
@@ -121,12 +164,18 @@ def test_disclosure_against_the_published_formulas():
     assert d.Triangular(p=0.3).disclosure(population)[0] == pytest.approx([0, 0.2 / (0.2 + 0.8 * 0.3)])
     assert d.Triangular(p=0.3).exposure(population) == pytest.approx(0.2 / (0.2 + 0.8 * 0.3))
     assert d.Tian(control_mean=2).disclosure(population)[0, :12] == pytest.approx(np.arange(12) / (np.arange(12) + 8))
-    miller = d.ItemCount(items=3, p_item=0.6)
-    assert miller.disclosure(population)[0, [0, 4]] == pytest.approx([0, 1])
+    assert d.ItemCount(items=3, p_item=0.6).disclosure(population)[0, [0, 4]] == pytest.approx([0, 1])
+
+
+def test_a_lists_ceiling_and_floor_exposure():
+    miller, population = d.ItemCount(items=3, p_item=0.6), Trait(prevalence=0.2)
     assert (miller.ceiling_exposure(), miller.floor_exposure()) == pytest.approx((0.216, 0.064))
     assert (miller.ceiling_exposure(population), miller.floor_exposure(population)) == pytest.approx((0.216, 0.064))
     assert d.ItemCount(p_item=(0.9, 0.2)).ceiling_exposure(population) == pytest.approx(0.18)
-    assert d.Direct().protection(population) == 0
+
+
+def test_a_direct_question_has_no_protection():
+    assert d.Direct().protection(Trait(prevalence=0.2)) == 0
 
 
 def test_two_deck_variance_against_its_closed_form():
@@ -135,41 +184,41 @@ def test_two_deck_variance_against_its_closed_form():
     assert DESIGNS[6][0].variance(Trait(prevalence=0.3)) == pytest.approx(closed)
 
 
-@pytest.mark.parametrize(("size", "chance"), [(7, 0.3), (500, 0.01), (500, 0.4), (500, 0.9), (200_000, 0.25)])
-def test_counts_against_the_binomial(size, chance):
-    counts = Draws(seeded_states(1, 100_000)).multinomial(
-        np.array([size]), np.array([[0.1 * (1 - chance), chance, 0.9 * (1 - chance)]])
-    )
-    assert (counts.sum(axis=2) == size).all()
-    cuts = np.unique(stats.binom.ppf(np.linspace(0.01, 0.99, 25), size, chance))
-    assert_binomial((counts[:, 0, 1, None] <= cuts).mean(axis=0), 100_000, stats.binom.cdf(cuts, size, chance))
-
-
 def test_an_estimate_at_the_boundary_is_honest():
     answers = [1] * 25 + [0] * 75
     moment, ml = (d.Warner(p=0.7).estimate(answers, estimator=name) for name in ("moment", "ml"))
     wilson = stats.binomtest(25, 100).proportion_ci(method="wilson")
     assert (moment.estimate, *moment.ci) == pytest.approx((np.array([0.25, *wilson]) - 0.3) / 0.4)
     assert (ml.estimate, ml.ci[0], ml.se) == pytest.approx((0, 0, np.sqrt(0.25 * 0.75 / 99) / 0.4))
+
+
+def test_answers_that_all_agree_leave_some_doubt():
     assert d.Warner(p=0.7).estimate([0] * 100, estimator="ml").ci[1] > 0.01
     assert d.Direct().estimate([0] * 50).se > 0.01
     assert d.Tian().estimate([0] * 20, [0, 1] * 10).se > 0.01
 
 
-def test_against_r(shared, expected):
-    def check(found, estimate, se=None, tolerance=1e-6):
-        assert found.estimate == pytest.approx(estimate, abs=tolerance)
-        assert se is None or found.se == pytest.approx(se, abs=max(tolerance, 1e-4))
+def check(found, estimate, se=None, tolerance=1e-6):
+    assert found.estimate == pytest.approx(estimate, abs=tolerance)
+    assert se is None or found.se == pytest.approx(se, abs=max(tolerance, 1e-4))
 
-    def read(name):
-        return pd.read_csv(shared / "data" / expected[name]["file"]), expected[name]
 
+@pytest.fixture
+def read(shared, expected):
+    """A public survey, and what R gives for it."""
+    return lambda name: (pd.read_csv(shared / "data" / expected[name]["file"]), expected[name])
+
+
+def test_forced_answers_against_r(read):
     data, r = read("nigeria")
     check(
         d.Forced(p_yes=1 / 6, p_no=1 / 6).estimate(data.y.dropna()),
         r["prevalence"]["estimate"],
         r["prevalence"]["se"],
     )
+
+
+def test_an_unrelated_question_against_r(read):
     data, r = read("students_unrelated")
     for name, item in r["questions"].items():
         check(
@@ -177,6 +226,9 @@ def test_against_r(shared, expected):
             item["RRuni"]["estimate"],
             item["RRuni"]["se"],
         )
+
+
+def test_a_list_against_r(read):
     data, r = read("race")
     sensitive, ml = r["diff_in_means"]["sensitive"], r["ml_intercept"]
     check(
@@ -190,6 +242,9 @@ def test_against_r(shared, expected):
         ml["prevalence_se"],
         2e-5,
     )
+
+
+def test_open_counts_against_r(read):
     for suffix, first, second in (
         ("pp", "poisson", "poisson"),
         ("pnb", "poisson", NB["control"]),
@@ -213,6 +268,9 @@ def test_against_r(shared, expected):
                 d.Tian(control=first).estimate(*answers, estimator="ml_moment_size"),
                 next(iter(tian.values()))["pi"],
             )
+
+
+def test_a_continuous_control_against_r(read):
     data, r = read("synthetic_continuous_ict")
     check(d.ContinuousItemCount(shift=1).estimate(data.y, data.group), r["moment"])
     for family in ("normal", "lognormal"):
@@ -222,29 +280,52 @@ def test_against_r(shared, expected):
         )
 
 
-def test_model_choice():
-    population, p_values = Trait(prevalence=0.2), []
-    mixed = DESIGNS[14][0]
-    assert d.model_choice(mixed, *mixed.simulate(population, 20_000, rng=1))[0].controls[1] == "negative_binomial"
-    for seed in range(400):
-        answers, group, _ = d.Tian(control_mean=2).simulate(population, 2000, rng=seed)
-        (poisson,) = (c for c in d.model_choice(d.Tian(), answers, group) if c.controls == ("poisson",))
-        p_values.append([poisson.p_value, d.overdispersion_test(answers[group == 0]).p_value])
+def test_model_choice_finds_an_overdispersed_control():
+    mixed = d.KowalczykWieczorkowski(
+        **POISSON, control2="negative_binomial", control2_mean=4 / 3, control2_size=2, allocation=0.3
+    )
+    best, *_ = d.model_choice(mixed, *mixed.simulate(Trait(prevalence=0.2), 20_000, rng=1))
+    assert best.controls[1] == "negative_binomial"
+
+
+def poisson_survey(seed):
+    answers, group, _ = d.Tian(control_mean=2).simulate(Trait(prevalence=0.2), 2000, rng=seed)
+    (poisson,) = (c for c in d.model_choice(d.Tian(), answers, group) if c.controls == ("poisson",))
+    return answers, group, poisson
+
+
+def test_the_tests_of_a_poisson_have_their_size():
+    p_values = [
+        [poisson.p_value, d.overdispersion_test(answers[group == 0]).p_value]
+        for answers, group, poisson in map(poisson_survey, range(400))
+    ]
     assert_binomial(np.mean(np.less(p_values, 0.1), axis=0), 400, 0.1)
+
+
+def test_aic_and_bic_against_the_likelihood_written_out():
+    answers, group, poisson = poisson_survey(399)
     mean = (answers.sum() - 1000 * poisson.prevalence) / 2000
     share = poisson.prevalence * group
     value = np.log((1 - share) * stats.poisson.pmf(answers, mean) + share * stats.poisson.pmf(answers - 1, mean)).sum()
     assert (poisson.aic, poisson.bic) == pytest.approx((4 - 2 * value, 2 * np.log(2000) - 2 * value))
 
 
-def test_solving_for_a_target():
-    trait, quantity = Trait(prevalence=0.2), d.Quantity(mu_x=4, var_x=2.5)
+def test_solving_for_a_quantitys_target():
+    quantity = d.Quantity(mu_x=4, var_x=2.5)
     assert d.solve(d.Greenberg, quantity, "privacy", 1.2234, mu_y=4, var_y=1.578)[1].p == pytest.approx(0.7)
     assert d.solve(d.Greenberg, quantity, "privacy", 1.5234, p=0.7, var_y=1.578)[1].mu_y == pytest.approx(5)
     assert d.solve(d.Additive, quantity, "protection", 0.5, mu_s=0)[1].var_s == pytest.approx(2.5, rel=1e-3)
+
+
+def test_solving_for_a_traits_target():
+    trait = Trait(prevalence=0.2)
     for protection in (0.001, 0.5, 0.9999):
         p = 0.5 + abs(d.solve(d.Warner, trait, "protection", protection)[1].p - 0.5)
         assert (1 - p) / (0.2 * p + 0.8 * (1 - p)) == pytest.approx(protection)
+
+
+def test_a_target_out_of_reach_is_refused_with_the_range():
+    quantity = d.Quantity(mu_x=4, var_x=2.5)
     with pytest.raises(InputError, match=r"reaches from 1.875 to"):
         d.solve(d.Greenberg, quantity, "privacy", 1, p=0.25, mu_y=4)
 

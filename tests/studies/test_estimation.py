@@ -4,6 +4,7 @@ import runpy
 import numpy as np
 import pytest
 from montecarlo import assert_within_error
+from studies.published import SLIDE_PREVALENCES, SLIDES
 from sweeps import ROOT, assert_same, experiment
 
 import mcengine as mc
@@ -19,37 +20,43 @@ def slides(tmp_path_factory):
     return functools.cache(lambda name: mc.run(ROOT / f"experiments/slides/{name}.toml", folder / name).load())
 
 
-def test_every_row_of_the_slides(shared_rows, slides):
-    found, published, se, rounding = [], [], [], []
-    for row in shared_rows("reference/slides.csv"):
-        is_poisson = row["control2"] in ("", "poisson")
-        ds = (
-            slides("poisson").sel(design=row["design"])
-            if is_poisson
-            else slides("negative_binomial").sel(first=row["control"])
-        )
-        errors = (ds.estimate - ds.truth).sel(n=int(row["n"]), prevalence=float(row["prevalence"]))
-        ours = errors.sel(estimator=row["estimator"]).values
-        if row["measure"] == "rmse":
-            found.append(np.sqrt((ours**2).mean()))
-            se.append((ours**2).std() / 2 / found[-1] / 100)
-        else:
-            found.append((abs(ours) <= abs(errors.sel(estimator="restricted").values)).mean())
-            se.append(np.sqrt(found[-1] * (1 - found[-1])) / 100)
-        published.append(float(row["published"]))
-        rounding.append(5e-4)
-    assert_within_error(found, published, np.sqrt(2) * np.array(se), np.array(rounding))
+def test_every_row_of_the_slides(slides):
+    found, published, se = [], [], []
+    for (measure, design, control, control2, estimator), table in SLIDES.items():
+        is_poisson = control2 in (None, "poisson")
+        ds = slides("poisson").sel(design=design) if is_poisson else slides("negative_binomial").sel(first=control)
+        for n, row in table.items():
+            for prevalence, figure in zip(SLIDE_PREVALENCES, row, strict=True):
+                cell = ds.sel(n=n, prevalence=prevalence)
+                errors = cell.estimate - cell.truth
+                ours = errors.sel(estimator=estimator).values
+                if measure == "rmse":
+                    found.append(np.sqrt((ours**2).mean()))
+                    se.append((ours**2).std() / 2 / found[-1] / 100)
+                else:
+                    found.append((abs(ours) <= abs(errors.sel(estimator="restricted").values)).mean())
+                    se.append(np.sqrt(found[-1] * (1 - found[-1])) / 100)
+                published.append(figure)
+    assert_within_error(found, published, np.sqrt(2) * np.array(se), 5e-4)
 
 
-def test_estimators_share_their_draws_and_one_that_does_not_apply_is_nan(tmp_path):
-    cases = {"W": {"design": "warner", "p": 0.7}, "T": {"design": "tian", "control_mean": 2}}
-    every = mc.run(
-        estimation(technique=cases, estimator=["ml_moment_size", "moment", "restricted"]), tmp_path / "a"
-    ).load()
-    assert_same(mc.run(estimation(technique=cases), tmp_path / "b", batch_seconds=0), every.sel(estimator="moment"))
+CASES = {"W": {"design": "warner", "p": 0.7}, "T": {"design": "tian", "control_mean": 2}}
+
+
+@pytest.fixture(scope="module")
+def every(tmp_path_factory):
+    sweep = estimation(technique=CASES, estimator=["ml_moment_size", "moment", "restricted"])
+    return mc.run(sweep, tmp_path_factory.mktemp("estimators") / "sweep.zarr").load()
+
+
+def test_estimators_share_their_draws(every, store):
+    assert_same(mc.run(estimation(technique=CASES), store, batch_seconds=0), every.sel(estimator="moment"))
     assert every.estimate.sel(estimator="restricted", drop=True).equals(
         every.estimate.sel(estimator="moment", drop=True).clip(0, 1)
     )
+
+
+def test_an_estimator_that_does_not_apply_is_nan_and_no_failure(every):
     assert every.estimate.sel(estimator="ml_moment_size").count("replication").values.tolist() == [0, 50]
     assert (every.status == 1).all()
 
@@ -95,8 +102,8 @@ def test_a_size_is_taken_only_by_negative_binomial_cells(store):
     assert [np.unique(ds.variance.sel(control=family)).size for family in ds.control.values] == [1, 2]
 
 
-@pytest.mark.parametrize("name", ["equal_privacy", "equal_privacy_traits"])
-def test_equal_privacy(store, name):
+@pytest.mark.parametrize("name", [pytest.param("equal_privacy", marks=pytest.mark.slow), "equal_privacy_traits"])
+def test_the_equal_privacy_experiments_meet_their_targets(store, name):
     ds = mc.run(ROOT / f"experiments/{name}.toml", store).load()
     assert (abs(ds.protection - ds.target_protection) < 1e-6).all()
     assert (ds[[key for key in ds if key.startswith("solved_")]].to_dataarray().count("variable") == 1).all()

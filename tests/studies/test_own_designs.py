@@ -20,14 +20,18 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
-def test_it_has_the_closed_form_variance_grows_and_refuses_changed_code(folder):
-    cli("run", "kuk.toml", cwd=folder)
+def test_its_sweep_grows_and_has_the_closed_form_variance(folder):
+    mc.run(folder / "kuk.toml", folder / "results/kuk.zarr")
     edit(folder / "kuk.toml", "2000", "4000")
     cli("run", "kuk.toml", cwd=folder)
     cell = mc.open(folder / "results/kuk.zarr").sel(red_with=0.8)
     variance = 0.38 * 0.62 / 0.6**2
     assert float(cell.variance) == pytest.approx(variance)
     assert float(cell.estimate.mean()) == pytest.approx(0.3, abs=4 * (variance / 500 / 4000) ** 0.5)
+
+
+def test_a_store_refuses_a_change_to_its_code(folder):
+    mc.run(folder / "kuk.toml", folder / "results/kuk.zarr")
     edit(folder / "kuk.py", "return self.red_without,", "return self.red_without / 2,")
     assert "chances_of_yes" in cli("run", "kuk.toml", cwd=folder, expect=2).stderr
 
@@ -45,10 +49,15 @@ def test_with_mirrored_decks_it_is_as_reproducible_as_warners(folder):
     assert 0 < kuk == pytest.approx(warner)
 
 
+ESTIMATE = ("estimate", "answers.csv", "--response", "red", "--set", "red_with=0.8,red_without=0.2", "--design")
+
+
 def test_the_command_line_estimates_with_it(folder):
     (folder / "answers.csv").write_text("red\n" + "1\n" * 38 + "0\n" * 62)
-    common = ("estimate", "answers.csv", "--response", "red", "--set", "red_with=0.8,red_without=0.2", "--design")
-    found = json.loads(cli(*common, "kuk.py:Kuk", "--json", cwd=folder).stdout)
+    found = json.loads(cli(*ESTIMATE, "kuk.py:Kuk", "--json", cwd=folder).stdout)
     assert found["estimates"]["moment"]["estimate"] == pytest.approx(0.3)
-    assert "Did you mean 'Kuk'" in cli(*common, "kuk.py:kuk", cwd=folder, expect=2).stderr
-    assert "not a subclass" in cli(*common, "kuk.py:estimation", cwd=folder, expect=2).stderr
+
+
+@pytest.mark.parametrize(("name", "message"), [("kuk", "Did you mean 'Kuk'"), ("estimation", "not a subclass")])
+def test_the_command_line_refuses_a_name_that_is_no_design(folder, name, message):
+    assert message in cli(*ESTIMATE, f"kuk.py:{name}", cwd=folder, expect=2).stderr

@@ -47,7 +47,8 @@ TRAITS = {
 }
 
 
-def test_every_trait_design_against_the_normal_limit_and_its_own_sampler(store):
+@pytest.fixture(scope="module")
+def traits(tmp_path_factory):
     grid = {
         "technique": TRAITS,
         "n": 4000,
@@ -57,20 +58,32 @@ def test_every_trait_design_against_the_normal_limit_and_its_own_sampler(store):
         "n_o": [math.inf, 500],
         "representative": "exact",
     }
-    ds = mc.run(experiment("reproducibility", 60, statistic=["mean", "sd"], **grid), store).load()
-    assert ds.rp.sel(statistic="sd").isnull().all()
-    ds = ds.sel(statistic="mean")
-    exact, sampled, rp = (
-        ds.sel(n_o=math.inf, replication=0),
-        ds.sel(n_o=500).mean("replication"),
-        ds.rp.mean("replication"),
-    )
+    sweep = experiment("reproducibility", 60, statistic=["mean", "sd"], **grid)
+    return mc.run(sweep, tmp_path_factory.mktemp("traits") / "sweep.zarr").load()
+
+
+def test_a_trait_has_no_statistic_but_the_mean(traits):
+    assert traits.rp.sel(statistic="sd").isnull().all()
+
+
+def test_every_trait_designs_exact_bounds_against_its_sampled_ones(traits):
+    ds = traits.sel(statistic="mean")
+    exact, sampled = ds.sel(n_o=math.inf, replication=0), ds.sel(n_o=500).mean("replication")
     assert (exact.rp_error <= 1e-4).all()
     assert_binomial([sampled.rp_lower, sampled.rp_upper], 30_000, [exact.rp_lower, exact.rp_upper])
+
+
+def test_every_trait_design_against_the_normal_limit(traits):
+    ds = traits.sel(statistic="mean")
+    exact, rp = ds.sel(n_o=math.inf, replication=0), ds.rp.mean("replication")
     # A repeat differs from the first survey with twice the estimator's variance.
     limit = special.erf(ds.epsilon / np.sqrt(4 * ds.variance / 4000)).transpose(*rp.dims)
     assert ((exact.rp_lower < limit + 0.01) & (limit - 0.01 < exact.rp_upper)).all()
     assert_within_error(rp, limit, ds.rp.std("replication") / 60**0.5, exact.rp_upper - exact.rp_lower)
+
+
+def test_every_trait_designs_stored_estimate_is_unbiased(traits):
+    ds = traits.sel(statistic="mean")
     assert_within_error(ds.estimate.mean("replication"), 0.3, np.sqrt(ds.variance / 4000 / 60))
 
 
@@ -80,12 +93,15 @@ def test_statistics_share_their_draws(tmp_path):
         assert_same(mc.run(built_in(statistic=name), tmp_path / name), every.sel(statistic=name, n_b=50, n_o=40))
 
 
-def test_support_in_a_sweep(store):
+def test_a_wide_support_lowers_reproducibility(store):
     cases = {"open": {"support": "unbounded"}, "known": {"support": {"value": [-50, 50]}}, "paper": {}}
     rp = mc.run(built_in(300, n=10, n_o=None, epsilon=1.5, ends=cases), store).rp.mean("replication")
     assert rp.sel(ends="known") < rp.sel(ends="paper") - 0.2
+
+
+def test_orderings_refuse_an_unbounded_support(store):
     with pytest.raises(mc.InputError, match="finite support"):
-        mc.run(built_in(support="unbounded"), store.with_name("other"))
+        mc.run(built_in(support="unbounded"), store)
 
 
 INCOMES = {"design": "eichhorn_hayre", "mu_s": 1, "var_s": 0.3, "mu_x": 40, "var_x": 6400, "dist_x": "lognormal"}
@@ -134,7 +150,7 @@ def test_each_statistic_has_its_own_truth(store):
     assert_within_error(found.bias.sel(statistic=statistics), 0, found.bias_mcse.sel(statistic=statistics))
 
 
-def test_quantities_have_exposure_and_what_is_out_of_reach_is_nan(store):
+def test_an_exposure_that_is_out_of_reach_is_nan_and_no_failure(store):
     ds = mc.run(built_in(2, n=10, p=0.56, mu_y=1000, mu_x=[4, 1e20]), store)
     assert ds.exposure.values == pytest.approx([1, np.nan], abs=1e-3, nan_ok=True)
     assert (ds.status == 1).all()

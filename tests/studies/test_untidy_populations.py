@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import untidy
-from mcengine.surveys.diagnostics import design_effect
 from montecarlo import FALSE_ALARM, assert_within_error
 from scipy import special, stats
 from untidy import INCOME, LIKERT, QUANTITIES, ZERO_INFLATED, correlated_items, unequal_items
@@ -19,6 +18,7 @@ import mcengine as mc
 from mcengine import designs as d
 from mcengine import npi
 from mcengine._random.streams import seeded_states
+from mcengine.designs.design_effect import design_effect
 
 pytestmark = pytest.mark.slow
 
@@ -156,7 +156,7 @@ def silent_misses(design, frame, truths, **columns):
 
 @pytest.mark.parametrize("n", [30, 200, 2000])
 def test_regressions(n, monkeypatch):
-    monkeypatch.setattr("mcengine.surveys.analysis.diagnostics", lambda sample: {})  # tested above, and slow
+    monkeypatch.setattr(d.ItemCount, "diagnostics", lambda design, sample: {})  # tested above, and slow
     rng, x, misses = np.random.default_rng(1), np.arange(n) // 2 % 3 == 0, []
     prevalence, log_odds = np.where(x, 0.4, 0.1), np.log(0.4 / 0.6 * 9)
     for _ in range(300):

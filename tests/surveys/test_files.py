@@ -49,15 +49,19 @@ def test_text_variants(saved, text):
     assert mc.estimate(saved(text), LIST, **COLUMNS) == mc.estimate(FRAME, LIST, **COLUMNS)
 
 
-def test_other_formats(tmp_path):
+def test_excel_stata_and_spss_files_read_as_the_frame_does(tmp_path):
     FRAME.to_excel(tmp_path / "a.xlsx", startrow=2, startcol=1, index=False)
     FRAME.to_stata(tmp_path / "a.dta", value_labels={"arm": {0: "Control", 1: "Treatment"}})
     pyreadstat.write_sav(FRAME, str(tmp_path / "a.sav"))
     for name in ("a.xlsx", "a.dta", "a.sav"):
         assert mc.estimate(tmp_path / name, LIST, **COLUMNS) == mc.estimate(FRAME, LIST, **COLUMNS)
-        (tmp_path / name).write_text(CLEAN)
-        with pytest.raises(mc.InputError, match="cannot be read"):
-            mc.estimate(tmp_path / name, LIST, **COLUMNS)
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.dta", "a.sav"])
+def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name):
+    (tmp_path / name).write_text(CLEAN)
+    with pytest.raises(mc.InputError, match="cannot be read"):
+        mc.estimate(tmp_path / name, LIST, **COLUMNS)
 
 
 def test_two_sheets_are_not_guessed_between(tmp_path):
@@ -83,7 +87,7 @@ def test_two_sheets_are_not_guessed_between(tmp_path):
         (CLEAN + '"60,1,1,1\n61,1,1,1\n', "quotation"),
         (CLEAN.replace("id", "y"), "both called 'y'"),
         (CLEAN.replace("arm", "arms"), "Did you mean 'arms'"),
-        (FRAME.assign(arm=FRAME.arm + 1).to_csv(), "are 1 and 2.*--treated"),
+        (FRAME.assign(arm=FRAME.arm + 1).to_csv(), "are 1 and 2. Give treated= "),
         ("y,arm,w\n", "no answers"),
         ("", "empty"),
     ],
@@ -105,16 +109,20 @@ def test_words_and_missing_answers(saved):
     assert (found["n_used"], found["n_missing"], found["estimates"]["moment"]["estimate"]) == (4, 2, 0.75)
 
 
-def test_marks_that_could_separate_thousands(saved):
-    def mean(text, **options):
-        return mc.estimate(saved(text), ADDITIVE, response="y", **options)["estimates"]["moment"]["estimate"]
+def mean_of(file, **options):
+    return mc.estimate(file, ADDITIVE, response="y", **options)["estimates"]["moment"]["estimate"]
 
-    for text in ('y\n"1,500"\n"2,500"\n', "id;y\n1;1.500\n2;2.500\n"):
-        with pytest.raises(mc.InputError, match=r"Row 2.*--decimal"):
-            mean(text)
-        assert {mean(text, decimal=mark) for mark in ".,"} == {2, 2000}
-    assert mean("y\n1.500\n2.500\n") == mean("y\n1,5\n2,500\n") == 2
-    assert mean("id;y\n1;1.500,5\n2;2.499,5\n") == mean('y\n"1,500.5"\n2499.5\n') == 2000
+
+@pytest.mark.parametrize("text", ['y\n"1,500"\n"2,500"\n', "id;y\n1;1.500\n2;2.500\n"])
+def test_a_mark_that_reads_both_ways_must_be_named(saved, text):
+    with pytest.raises(mc.InputError, match=r"Row 2.*give decimal="):
+        mean_of(saved(text))
+    assert {mean_of(saved(text), decimal=mark) for mark in ".,"} == {2, 2000}
+
+
+def test_a_mark_that_reads_one_way_is_found(saved):
+    assert mean_of(saved("y\n1.500\n2.500\n")) == mean_of(saved("y\n1,5\n2,500\n")) == 2
+    assert mean_of(saved("id;y\n1;1.500,5\n2;2.499,5\n")) == mean_of(saved('y\n"1,500.5"\n2499.5\n')) == 2000
 
 
 @pytest.mark.parametrize("other", [2300, "2300"])
@@ -136,8 +144,12 @@ def test_a_cell_that_is_a_number_is_never_parsed(tmp_path, decimal):
             )
 
 
-def test_the_command_line(saved):
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [((), "give --encoding "), (("--encoding", "cp1252"), "Error: Row 4, column 'réponse', is 2.")],
+    ids=["flag", "row"],
+)
+def test_the_command_line_names_what_to_mend(saved, options, message):
     file = saved("réponse\n1\n0\n2\n", "cp1252")
     arguments = ("estimate", file, "--design", "warner", "--set", "p=7/10", "--response", "réponse")
-    assert "encoding" in cli(*arguments, expect=2).stderr
-    assert cli(*arguments, "--encoding", "cp1252", expect=2).stderr.startswith("Error: Row 4, column 'réponse', is 2.")
+    assert message in cli(*arguments, *options, expect=2).stderr

@@ -34,7 +34,13 @@ def simulated(design, n, level=0.3, rng=1):
     return frame, {name: name for name in frame}
 
 
-@every_design
+@pytest.mark.parametrize(
+    ("design", "needless"),
+    [
+        pytest.param(design, needless, id=design.name, marks=pytest.mark.slow if "control_var" in needless else ())
+        for design, needless in DESIGNS
+    ],
+)
 def test_a_survey_needs_only_the_estimates_parameters(design, needless):
     bare = type(design)(**{name: getattr(design, name) for name in design.model_fields_set - set(needless)})
     frame, columns = simulated(design, 200_000)
@@ -48,31 +54,49 @@ def test_a_survey_needs_only_the_estimates_parameters(design, needless):
 
 
 @every_design
-def test_weights_count_like_repeated_rows_and_equal_ones_change_nothing(design, needless):
+def test_equal_weights_change_nothing(design, needless):
     frame, columns = simulated(design, 400)
     plain = mc.estimate(frame, design, **columns)["estimates"]
     for name, row in mc.estimate(frame.assign(w=37.5), design, **columns, weights="w")["estimates"].items():
         assert row == pytest.approx(plain[name], abs=1e-5)
-    if not design.asks_directly:  # that estimator also weighs its two differences by their precision
-        frame["w"] = 1 + np.arange(400) % 3 + 2 * (frame.response > frame.response.mean())
-        weighted = mc.estimate(frame, design, **columns, weights="w")["estimates"]["moment"]["estimate"]
-        repeated = mc.estimate(frame.loc[frame.index.repeat(frame.w)], design, **columns)
-        assert weighted == pytest.approx(repeated["estimates"]["moment"]["estimate"])
+
+
+# A design that asks directly also weighs its two differences by their precision.
+@pytest.mark.parametrize(
+    "design", [design for design, _ in DESIGNS if not design.asks_directly], ids=lambda design: design.name
+)
+def test_weights_count_like_repeated_rows(design):
+    frame, columns = simulated(design, 400)
+    frame["w"] = 1 + np.arange(400) % 3 + 2 * (frame.response > frame.response.mean())
+    weighted = mc.estimate(frame, design, **columns, weights="w")["estimates"]["moment"]["estimate"]
+    repeated = mc.estimate(frame.loc[frame.index.repeat(frame.w)], design, **columns)
+    assert weighted == pytest.approx(repeated["estimates"]["moment"]["estimate"])
+
+
+def two_places(design):
+    (first, columns), (second, _) = simulated(design, 3000, 0.2), simulated(design, 3000, 0.6, rng=2)
+    return pd.concat([first.assign(place="Hill"), second.assign(place=["Vale", " vale"] * 1500)]), columns
+
+
+@every_design
+def test_a_subgroup_is_estimated_as_its_rows_alone_are(design, needless):
+    frame, columns = two_places(design)
+    parts = mc.estimate(frame, design, **columns, by="place")["subgroups"]
+    assert list(parts) == ["Hill", "Vale"]
+    assert parts["Vale"]["estimates"] == mc.estimate(frame.iloc[3000:], design, **columns)["estimates"]
 
 
 @every_design
 def test_a_regression_finds_the_gap_between_subgroups(design, needless):
-    (first, columns), (second, _) = simulated(design, 3000, 0.2), simulated(design, 3000, 0.6, rng=2)
-    frame = pd.concat([first.assign(place="Hill"), second.assign(place=["Vale", " vale"] * 1500)])
-    found = mc.estimate(frame, design, **columns, by="place", formula="place")
-    assert list(found["subgroups"]) == ["Hill", "Vale"]
-    assert found["subgroups"]["Vale"]["estimates"] == mc.estimate(second, design, **columns)["estimates"]
+    frame, columns = two_places(design)
+    found = mc.estimate(frame, design, **columns, formula="place")
     assert found["regressions"]
     for name, fit in found["regressions"].items():
         gap, truth = fit["sensitive"]["place[T.Vale]"], 0.4 if name == "linear" else np.log(1.5 * 4)
         assert abs(gap["estimate"] - truth) < 4 * gap["se"]
 
 
+@pytest.mark.slow
 def test_weighted_errors_match_the_jackknife():
     rng, n = np.random.default_rng(1), 20_000
     frame = pd.DataFrame({"x": rng.normal(size=n), "w": rng.lognormal(0, 0.6, n), "block": np.arange(n) % 50})
@@ -171,3 +195,15 @@ def test_numbered_subgroups_are_in_order_and_small_ones_say_why_they_have_no_est
 def test_a_covariate_without_values_is_named():
     with pytest.raises(mc.InputError, match="all of age, and there are 1"):
         mc.estimate(pd.DataFrame({"y": [0, 1, 1], "age": [None, None, 3]}), WARNER, response="y", formula="age")
+
+
+def test_a_design_supplies_its_own_diagnostics_and_regressions():
+    class Counted(d.Warner):
+        def diagnostics(self, sample):
+            return {"yeses": sample.responses.answers.sum()}
+
+        def regressions(self):
+            return ("linear",)
+
+    found = mc.estimate(pd.DataFrame({"y": [0, 1, 1, 0] * 10}), Counted(p=0.7), response="y", formula="1")
+    assert (found["diagnostics"], list(found["regressions"])) == ({"yeses": 20}, ["linear"])

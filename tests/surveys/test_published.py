@@ -16,25 +16,44 @@ def assert_coefficients(found, estimates, errors, tolerance):
     assert [row["se"] for row in found.values()] == pytest.approx(list(errors.values()), abs=tolerance)
 
 
-def test_race_from_the_command_line(shared, expected):
+@pytest.fixture(scope="module")
+def race(expected):
+    return expected["race"]
+
+
+@pytest.fixture(scope="module")
+def listed(shared):
+    """What the command line finds in that list experiment."""
     arguments = "--design item_count --set items=3,fit_control=binomial --response y --group treat --formula south+age+male+college --json"
-    found, race = json.loads(cli("estimate", shared / "data/race.csv", *arguments.split()).stdout), expected["race"]
-    assert (found["n_used"], found["n_missing"]) == (1213, 0)
+    return json.loads(cli("estimate", shared / "data/race.csv", *arguments.split()).stdout)
+
+
+def test_races_estimates(listed, race):
+    assert (listed["n_used"], listed["n_missing"]) == (1213, 0)
     moment = race["diff_in_means"]["sensitive"]
-    assert found["estimates"]["moment"]["estimate"] == pytest.approx(moment["coef"]["(Intercept)"])
-    assert found["estimates"]["ml"]["estimate"] == pytest.approx(race["ml_intercept"]["prevalence"], abs=1e-5)
+    assert listed["estimates"]["moment"]["estimate"] == pytest.approx(moment["coef"]["(Intercept)"])
+    assert listed["estimates"]["ml"]["estimate"] == pytest.approx(race["ml_intercept"]["prevalence"], abs=1e-5)
+
+
+def test_races_regressions(listed, race):
     for part in ("sensitive", "control"):
-        assert_coefficients(found["regressions"]["linear"][part], *race["lm_covariates"][part].values(), 1e-9)
+        assert_coefficients(listed["regressions"]["linear"][part], *race["lm_covariates"][part].values(), 1e-9)
         converged = race["ml_covariates"]["newton_check_independent"][part]
-        assert_coefficients(found["regressions"]["ml"][part], *converged.values(), 1e-5)
-    assert found["regressions"]["ml"]["log_likelihood"] == pytest.approx(race["ml_covariates"]["loglik"], abs=1e-6)
-    test, theirs = found["diagnostics"]["design_effect"], race["design_effect_test"]
+        assert_coefficients(listed["regressions"]["ml"][part], *converged.values(), 1e-5)
+    assert listed["regressions"]["ml"]["log_likelihood"] == pytest.approx(race["ml_covariates"]["loglik"], abs=1e-6)
+
+
+def test_races_design_effect(listed, race):
+    test, theirs = listed["diagnostics"]["design_effect"], race["design_effect_test"]
     assert test["p_value_selected"] == pytest.approx(theirs["p"], abs=1e-9)
     # The mixture's weights come from 8,192 points, and the terms that they weigh have a standard deviation under 0.1.
     assert test["p_value"] == pytest.approx(theirs["p_gms_false"], abs=2 * 0.1 / 8192**0.5)
     for ours, key in (("estimate", "est"), ("se", "se")):
         assert [row[ours] for row in test["types"].values()] == pytest.approx(theirs[key], abs=5e-5)
-    assert found["diagnostics"]["ceiling_and_floor"]["treated"] == {"ceiling": 34 / 624, "floor": 19 / 624}
+
+
+def test_races_ceiling_and_floor(listed):
+    assert listed["diagnostics"]["ceiling_and_floor"]["treated"] == {"ceiling": 34 / 624, "floor": 19 / 624}
 
 
 def test_nigeria(shared, expected):

@@ -30,14 +30,26 @@ def says(found, *words):
     return any(all(word in note for word in words) for note in found["notes"])
 
 
-def test_ml_is_right_on_unequal_items_and_imais_is_fitted_as_asked():
-    answers = untidy.responses(LIST, untidy.unequal_items, 0.1, 20_000, np.random.default_rng(1))
-    free, named = findings(LIST, *answers), findings(IMAI, *answers)
-    assert_within_error(free["estimates"]["ml"]["estimate"], 0.1, free["estimates"]["ml"]["se"])
+@pytest.fixture(scope="module")
+def unequal():
+    return untidy.responses(LIST, untidy.unequal_items, 0.1, 20_000, np.random.default_rng(1))
+
+
+def test_ml_is_right_on_unequal_items(unequal):
+    found = findings(LIST, *unequal)["estimates"]["ml"]
+    assert_within_error(found["estimate"], 0.1, found["se"])
+
+
+def test_imais_model_is_fitted_as_asked_and_called_unreliable(unequal):
+    named = findings(IMAI, *unequal)
     assert named["estimates"]["ml"]["estimate"] < 0.02
     assert named["diagnostics"]["fit_tests"]["ml"]["p_value"] < 1e-9
     assert says(named, "'ml' is unreliable", "binomial")
-    assert "binomial" in IMAI.estimate(*answers, estimator="ml").unreliable
+    assert "binomial" in IMAI.estimate(*unequal, estimator="ml").unreliable
+
+
+def test_protection_is_right_on_unequal_items(unequal):
+    free = findings(LIST, *unequal)
     truth = d.ItemCount(p_item=[0.9, 0.85, 0.15, 0.1]).protection(d.Trait(prevalence=0.1))
     assert free["privacy"]["protection"] == pytest.approx(truth, abs=0.05)  # a binomial's is twice as far off
 
@@ -169,7 +181,7 @@ def test_a_lists_regression_against_its_likelihood_written_out():
     assert_within_error(ours.estimate[:2], [-1, 1], ours.se[:2])
 
 
-@pytest.mark.parametrize("terms", [1, 2])
+@pytest.mark.parametrize("terms", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_likelihood_that_is_higher_at_infinity_is_said_to_be(terms):
     design, rng, n, outcomes = d.Warner(p=0.7), np.random.default_rng(1), 200, []
     for _ in range(20):
@@ -237,6 +249,9 @@ def test_a_logistic_term_that_rests_on_few_is_called_unreliable():
 def test_equal_counts_leave_room_for_one_more():
     (row,) = findings(d.Tian(), np.zeros(40), np.arange(40) % 2, epsilon=0)["reproducibility"].values()
     assert_within_error(row["rp_lower"], 0.25, row["mcse"])  # in each group, no future lies above the data
+
+
+def test_equal_quantities_need_both_ends_of_their_support():
     assert says(findings(d.Additive(mu_s=0), np.ones(40), epsilon=0), "Reproducibility is left out", "both ends")
 
 
@@ -276,27 +291,24 @@ def test_a_lists_futures_are_possible_counts():
     assert_within_error([row["rp_lower"], row["rp_upper"]], [0.25, 0.43], row["mcse"], 0.005)
 
 
-def test_one_end_of_the_support(tmp_path):
-    incomes = np.append(np.random.default_rng(1).lognormal(3, 0.5, 99), 500)
+@pytest.fixture
+def incomes():
+    return np.append(np.random.default_rng(1).lognormal(3, 0.5, 99), 500)
+
+
+def test_resamples_stop_at_the_one_end_that_is_given(incomes):
     resamples = mc.npi.bootstrap(incomes, 1, support=(0, None), return_samples=True, rng=1).samples
     assert 0 < resamples.min() < incomes.min() < 500 < resamples.max() < mc.npi.finite_support(incomes)[1]
+
+
+def test_the_command_line_takes_one_end_of_the_support(incomes, tmp_path):
     exact = mc.npi.orderings(incomes, 3, support=(0, mc.npi.finite_support(incomes)[1]), n_o=10**6, rng=1)
     pd.DataFrame({"y": incomes}).to_csv(tmp_path / "a.csv")
-    arguments = [
-        "estimate",
-        "a.csv",
-        "--design",
-        "additive",
-        "--set",
-        "mu_s=7",
-        "--response",
-        "y",
-        "--epsilon",
-        "3",
-        "--json",
-        "--support",
-    ]
-    (row,) = json.loads(cli(*arguments, "0,", cwd=tmp_path).stdout)["reproducibility"].values()
+    arguments = "estimate a.csv --design additive --set mu_s=7 --response y --epsilon 3 --json --support 0,"
+    (row,) = json.loads(cli(*arguments.split(), cwd=tmp_path).stdout)["reproducibility"].values()
     assert_within_error([row["rp_lower"], row["rp_upper"]], [exact.lower, exact.upper], row["mcse"] * 1.01)
+
+
+def test_an_answer_outside_the_support_is_refused(incomes):
     with pytest.raises(mc.InputError, match=r"Row 99, .* ends at 400"):
         findings(d.Additive(mu_s=7), incomes, epsilon=3, support=(None, 400))
