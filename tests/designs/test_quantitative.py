@@ -131,7 +131,15 @@ def test_draws_against_scipy(family):
 
 
 @pytest.mark.parametrize("population", POPULATIONS)
-@pytest.mark.parametrize(("dist_s", "var_s"), [("gamma", 0.3), ("gamma", 9), ("normal", 4), ("lognormal", 1)])
+@pytest.mark.parametrize(
+    ("dist_s", "var_s"),
+    [
+        ("gamma", 0.3),
+        pytest.param("gamma", 9, marks=pytest.mark.slow),
+        ("normal", 4),
+        pytest.param("lognormal", 1, marks=pytest.mark.slow),
+    ],
+)
 def test_exact_representative_sample_against_adaptive_quadrature(population, dist_s, var_s):
     x, s = (
         scipy_distribution(population.dist_x, population.mu_x, population.var_x),

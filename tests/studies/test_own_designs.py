@@ -20,8 +20,9 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
+@pytest.mark.slow
 def test_its_sweep_grows_and_has_the_closed_form_variance(folder):
-    mc.run(folder / "kuk.toml", folder / "results/kuk.zarr")
+    cli("run", "kuk.toml", cwd=folder)
     edit(folder / "kuk.toml", "2000", "4000")
     cli("run", "kuk.toml", cwd=folder)
     cell = mc.open(folder / "results/kuk.zarr").sel(red_with=0.8)
@@ -58,6 +59,7 @@ def test_the_command_line_estimates_with_it(folder):
     assert found["estimates"]["moment"]["estimate"] == pytest.approx(0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "message"), [("kuk", "Did you mean 'Kuk'"), ("estimation", "not a subclass")])
 def test_the_command_line_refuses_a_name_that_is_no_design(folder, name, message):
     assert message in cli(*ESTIMATE, f"kuk.py:{name}", cwd=folder, expect=2).stderr

@@ -31,10 +31,11 @@ def test_tables_1_to_4_against_the_published_means(folder):
     assert_within_error([rp.mean("replication") for rp in tables], list(paper["BOOTSTRAP_MEANS"].values()), se, 5e-5)
 
 
-@pytest.mark.parametrize("column", ["as_stated", pytest.param("x_and_y_exchanged", marks=pytest.mark.slow)])
-def test_bootstrap_against_independent_figures(tmp_path, column):
+@pytest.mark.parametrize("column", ["as_stated", "x_and_y_exchanged"])
+@pytest.mark.parametrize("step", [13, pytest.param(1, marks=pytest.mark.slow)], ids=["some rows", "all rows"])
+def test_bootstrap_against_independent_figures(tmp_path, column, step):
     found, expected, se = [], [], []
-    for number, (*moments, n, epsilon, p, exchanged, as_stated) in enumerate(published.BOOTSTRAP):
+    for number, (*moments, n, epsilon, p, exchanged, as_stated) in enumerate(published.BOOTSTRAP[::step]):
         keys = ["mu_x", "var_x", "mu_y", "var_y"] if column == "as_stated" else ["mu_y", "var_y", "mu_x", "var_x"]
         grid = dict(zip(keys, moments, strict=True)) | {"n": n, "epsilon": epsilon, "p": p}
         grid = {key: float(value) for key, value in grid.items()} | {"design": "greenberg", "n_b": 100}
