@@ -68,22 +68,8 @@ def _python_state() -> tuple[tuple[int, ...], int]:
 
 
 GENERATORS = (
-    GlobalGenerator(
-        "np.random",
-        _seed_numpy,
-        np.random.seed,
-        np.random.random,
-        np.random.RandomState,
-        _numpy_state,
-    ),
-    GlobalGenerator(
-        "random",
-        _seed_python,
-        random.seed,
-        random.random,
-        random.Random,
-        _python_state,
-    ),
+    GlobalGenerator("np.random", _seed_numpy, np.random.seed, np.random.random, np.random.RandomState, _numpy_state),
+    GlobalGenerator("random", _seed_python, random.seed, random.random, random.Random, _python_state),
 )
 
 

@@ -62,7 +62,7 @@ def foundation_differences(stored: Record, asked: Record) -> list[str]:
 def change_refusal(changes: Changes, old: dict[str, str], loaded: LoadedStudy, store: str) -> InputError:
     """`old` is the store's code."""
     lines = [f"{name}, which the study depends on, has changed" for name in changes.file_names]
-    if homes := sorted({loaded.homes.get(name, "__main__") for name in changes.code}):
+    if homes := sorted({loaded.fingerprint.homes.get(name, "__main__") for name in changes.code}):
         modules = ", ".join(home for home in homes if home != "__main__")
         lines.append(f"the study's code has changed{f', in {modules}' if modules else ''}")
     for name in changes.code:

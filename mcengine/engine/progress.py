@@ -76,19 +76,18 @@ class _NotebookBar:
         self._show = self._output.display
 
     def __call__(self, event: Progress | Message) -> None:
-        if isinstance(event, Message) and event.is_notice:  # the bar's next state would wipe it out
-            print(event.text, file=sys.stderr, flush=True)
-            return
-        text = event.text if isinstance(event, Message) else self._clock.describe(event)
-        is_final = isinstance(event, Message) or event.finished == event.total
-        if is_final or time.monotonic() >= self._due:
-            bar = (
-                ""
-                if isinstance(event, Message)
-                else f"<progress value='{event.finished}' max='{event.total}'></progress> "
-            )
-            self._show({"text/html": bar + html.escape(text), "text/plain": text}, raw=True)
-            self._show, self._due = self._output.update, time.monotonic() + 0.25
+        if isinstance(event, Progress):
+            text = self._clock.describe(event)
+            if event.finished == event.total or time.monotonic() >= self._due:
+                self._draw(text, f"<progress value='{event.finished}' max='{event.total}'></progress> ")
+        elif event.is_notice:  # the bar's next state would wipe it out
+            _notices_only(event)
+        else:
+            self._draw(event.text)
+
+    def _draw(self, text: str, bar: str = "") -> None:
+        self._show({"text/html": bar + html.escape(text), "text/plain": text}, raw=True)
+        self._show, self._due = self._output.update, time.monotonic() + 0.25
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from mcengine.experiment.labels import FixedDimensions, Labelled
 from mcengine.experiment.notes import Note
 from mcengine.experiment.outputs import as_array
 from mcengine.experiment.spans import Span, SpanResult
-from mcengine.experiment.study import Cell, Outputs, Rows, Study
+from mcengine.experiment.study import Cell, Outputs, Rows
 
 IDLE = -1
 
@@ -35,8 +35,9 @@ class Activity(ctypes.Structure):
 class Runner:
     """Runs one job's batches in this process, from any number of threads."""
 
-    def __init__(self, job: Job, study: Study, activity: Activity | None = None) -> None:
+    def __init__(self, job: Job, activity: Activity | None = None) -> None:
         keep_freed_memory()
+        study, self._generators = job.serialized.open()
         self._job, self._study, self._activity = job, study, activity or Activity()
         self._cells: dict[bytes, ReadyCell] = {}
         self._longest_slice = _LONGEST_FUNCTION_SLICE if isinstance(study, FunctionStudy) else 2**62

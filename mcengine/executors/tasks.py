@@ -62,7 +62,7 @@ class WorkerState:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._runner = None if job.isolated else Runner(job, job.serialized.open())
+        self._runner = None if job.isolated else Runner(job)
         self._sandboxes = [Sandbox(job)] if job.isolated else []  # it starts while the driver gets ready
         self._idle = list(self._sandboxes)
         self._lock = threading.Lock()

@@ -82,7 +82,8 @@ def likelihood_ratio_test(
     is_above = finite_number("alternative", alternative) > finite_number("null", null)
     level, _ = tail_levels(alpha, "less")
     share = 1 - level if is_above else level
-    if family not in ("normal", "exponential") or null == alternative or not (sd if family == "normal" else null) > 0:
+    scale = sd if family == "normal" else min(null, alternative)
+    if family not in ("normal", "exponential") or null == alternative or not scale > 0:
         raise InputError(
             'Give two different means, and family="normal" with a positive sd or "exponential" with positive means.'
         )

@@ -53,9 +53,11 @@ class Fingerprint:
         """The strings and paths that it reaches, some of which may name files."""
         self.generators: dict[str, Any] = {}
         self.paths: dict[str, str] = {}
+        """How `items` describes each absolute path, by a digest of its way from `folder`."""
         self.may_keep_state = False
         """Whether it reaches a cache, an empty container or a `global` statement."""
         self.homes: dict[str, str] = {}
+        """The module in which each item was found."""
         self.hidden_globals: dict[FunctionType, dict[str, Any]] = {}
         """Globals that a function needs, and that pickling it would leave behind."""
         self._package, self._folder, self._earlier_paths = package, folder, paths or {}

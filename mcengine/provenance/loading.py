@@ -31,18 +31,15 @@ class LoadedStudy:
     """A built-in's name, `file.py:function` without its folder, or `module:function`."""
     folder: Path | None
     """Where its file and neighbours are."""
-    code: dict[str, str]
-    """The user's code that it reaches. A built-in study has a version instead."""
+    fingerprint: Fingerprint
     serialized: SerializedStudy
     project: Path = field(default_factory=Path.cwd)
     """The folder that the names of its input files start from."""
-    texts: tuple[str, ...] = ()
-    """The strings and paths in its code."""
-    paths: dict[str, str] = field(default_factory=dict)
-    """How `code` describes each absolute path, by a digest of its way from `project`."""
-    homes: dict[str, str] = field(default_factory=dict)
-    """The module in which each item of `code` was found."""
-    may_keep_state: bool = False
+
+    @property
+    def code(self) -> dict[str, str]:
+        """The user's code that it reaches. A built-in study has a version instead."""
+        return self.fingerprint.items
 
 
 def load_study(reference: Any, folder: Path, paths: Mapping[str, str] | None = None) -> LoadedStudy:
@@ -110,7 +107,7 @@ def _built_in(name: str) -> LoadedStudy:
             'For a function of your own, write "file.py:function".'
         )
     study = _as_study(known[name].load())
-    return LoadedStudy(study, name, None, {}, pack(study, Fingerprint(), None))
+    return LoadedStudy(study, name, None, Fingerprint(), pack(study, Fingerprint(), None))
 
 
 def _import(kind: str, source: str, folder: Path) -> ModuleType:
@@ -161,6 +158,4 @@ def _users_study(found: Any, name: str, folder: Path | None, paths: Mapping[str,
     settings = InterpreterSettings.now(fingerprint.files)
     if isinstance(study, FunctionStudy) and settings != InterpreterSettings():
         study.settings, fingerprint.items["settings"] = settings, settings.description()
-    serialized = pack(study, fingerprint, folder)
-    details = tuple(fingerprint.texts), fingerprint.paths, fingerprint.homes, fingerprint.may_keep_state
-    return LoadedStudy(study, name, folder, fingerprint.items, serialized, project, *details)
+    return LoadedStudy(study, name, folder, fingerprint, pack(study, fingerprint, folder), project)

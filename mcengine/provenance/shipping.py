@@ -37,10 +37,7 @@ class SerializedStudy:
     files: frozenset[str]
     """The files that hold its code."""
 
-    def open(self) -> Study:
-        return self.open_with_generators()[0]
-
-    def open_with_generators(self) -> tuple[Study, dict[str, Any]]:
+    def open(self) -> tuple[Study, dict[str, Any]]:
         """The study, and the generators in it by name. If there are sources, this changes how the process imports."""
         if self.sources:
             sys.meta_path.insert(0, _SourceFinder(self.sources))

@@ -53,8 +53,13 @@ class Reproducibility(SurveyStudy):
     version = "2"
     shared = MappingProxyType({"epsilon": REQUIRED, "statistic": "mean", "n_b": None, "n_o": None})
     attributes = ATTRIBUTES | {
-        "epsilon": {"symbol": "ε", "long_name": "distance from the original estimate"},
-        "rp": {"symbol": "RP", "long_name": "reproducibility by the NPI bootstrap", "role": "curve"},
+        "epsilon": {"symbol": "ε", "long_name": "distance from the original estimate", "role": "threshold"},
+        "rp": {
+            "symbol": "RP",
+            "long_name": "reproducibility by the NPI bootstrap",
+            "role": "curve",
+            "legend": "NPI bootstrap",
+        },
         "rp_lower": {"symbol": "lower RP", "long_name": "lower reproducibility", "role": "band_lower"},
         "rp_upper": {"symbol": "upper RP", "long_name": "upper reproducibility", "role": "band_upper"},
         "rp_error": {"long_name": "numerical error of the bounds at n_o = inf"},

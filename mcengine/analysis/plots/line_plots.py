@@ -186,7 +186,7 @@ def band_label(ds: xr.Dataset) -> str:
 
 
 def _bands(data: xr.Dataset, drawn: dict[str, str], x: str | None, hue: str | None) -> Figure:
-    names = list(drawn.values())
+    names, has_band = list(drawn.values()), {"band_lower", "band_upper"} <= drawn.keys()
     x = x or longest_axis(data[names], hue)
     hue = hue or rival_axis(data[names], x)
     facets = free_axes(data[names], x, hue)
@@ -196,7 +196,7 @@ def _bands(data: xr.Dataset, drawn: dict[str, str], x: str | None, hue: str | No
         for line, style in grid.lines(part.isel({x: _before_flat_tail(column, x, names)}), hue):
             along = _positions(line[x])
             values = {role: line[name].broadcast_like(line[x]).values for role, name in drawn.items()}
-            if "band_lower" in values:
+            if has_band:
                 lower, upper = values["band_lower"], values["band_upper"]
                 panel.fill_between(along, lower, upper, color=style["color"], alpha=0.2, linewidth=0)
             for role in ["curve"] if "curve" in values else values:
@@ -206,7 +206,7 @@ def _bands(data: xr.Dataset, drawn: dict[str, str], x: str | None, hue: str | No
     if len(drawn) == 3:
         curve = data[drawn["curve"]]
         keys[attribute(curve, "legend") or symbol(curve)] = Line2D([], [], color="0.4")
-    if "band_lower" in drawn:
+    if has_band:
         keys["lower to upper"] = Patch(color="0.4", alpha=0.25, linewidth=0)
     return grid.finish(symbol(data[x]), band_label(data), keys=keys)
 

@@ -15,6 +15,7 @@ from mcengine.analysis.plots.facet_grid import BARS_NOTE, COLOURS, FacetGrid, ha
 from mcengine.analysis.quantities import summary_of
 from mcengine.analysis.selection import label
 from mcengine.analysis.targets import Truth
+from mcengine.errors import InputError
 
 _MOST_INTERVALS = 1000
 _MOST_SCENARIOS = 2000
@@ -62,6 +63,8 @@ def heatmap(
     data = summary_of(ds, [of], truth)
     x = x or longest_axis(data[of], y)
     y = y or longest_axis(data[of], x)
+    if single := [axis for axis in (x, y) if data.sizes[axis] == 1]:
+        raise InputError(f"A heatmap needs several values along '{single[0]}'. Choose another axis.")
     finite = data[of].values[np.isfinite(data[of].values)]
     ideal = data[of].attrs.get("ideal")
     norm = Normalize() if ideal is None else CenteredNorm(ideal)

@@ -125,7 +125,7 @@ class Audit:
 
     def _replay_in_new_process(self, result: SpanResult, plan: Plan) -> None:
         """Every worker may have filled a cache in the same wrong way, from the first cell that it ran."""
-        if self._sweep.loaded.may_keep_state or unseeded_call(self._sweep.loaded):
+        if self._sweep.loaded.fingerprint.may_keep_state or unseeded_call(self._sweep.loaded):
             original = result.part(
                 max(result.start, (result.stop - 1) // self._study.block * self._study.block), result.stop
             )

@@ -59,7 +59,10 @@ def project_of(loaded: LoadedStudy, grid: Grid) -> Project:
         return Project(loaded.project)
     cases = (value for by_label in grid.cases.values() for case in by_label.values() for value in case.values())
     axes = (value for values in grid.axes.values() if isinstance(values[0], str) for value in values[:2000])
-    texts = [*loaded.texts, *(value for value in (*grid.constants.values(), *cases, *axes) if isinstance(value, str))]
+    texts = [
+        *loaded.fingerprint.texts,
+        *(value for value in (*grid.constants.values(), *cases, *axes) if isinstance(value, str)),
+    ]
     named = input_files.existing(texts, [Path(), loaded.project])
     code = {absolute(file) for file in loaded.serialized.files}
     declared = tuple(path for given in loaded.study.depends_on for path in _declared(given, loaded.project))
@@ -111,7 +114,7 @@ def changes_since(old: Record | None, loaded: LoadedStudy, project: Project) -> 
     present = {name: version for name, version in libraries.items() if version}
     if changes.code or not present:
         present |= versions_of_modules(set(loaded.serialized.libraries) - {"mcengine"})
-    changes.inputs = Inputs(files, known.written, present, loaded.paths)
+    changes.inputs = Inputs(files, known.written, present, loaded.fingerprint.paths)
     return changes
 
 

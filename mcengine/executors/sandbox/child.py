@@ -19,9 +19,7 @@ def serve(requests: Connection, replies: Connection, activity: Activity) -> None
     while True:
         batch = requests.recv()
         try:
-            runner = runner or (
-                WatchedRunner(job, activity) if job.is_watched else Runner(job, job.serialized.open(), activity)
-            )
+            runner = runner or (WatchedRunner if job.is_watched else Runner)(job, activity)
             replies.send(runner.run(batch))
         except InputError as error:
             replies.send(error)

@@ -25,13 +25,12 @@ _SLOW_SECONDS = 0.05
 class WatchedRunner(Runner):
     def __init__(self, job: Job, activity: Activity) -> None:
         self._files, self._log = FileWatch(job), _LogCollector(job, activity)
-        study, generators = job.serialized.open_with_generators()
-        super().__init__(job, study, activity)
+        super().__init__(job, activity)
         # A generator may feed just the outputs that are declared unrepeatable. Then the replays decide.
-        self._kept = KeptGenerators({} if study.unrepeatable else generators)
+        self._kept = KeptGenerators({} if self._study.unrepeatable else self._generators)
         self._seeding = Seeding()
         # Any other study may draw for many rows at once, so it gets one at a time while there is seeding to do.
-        self._runs_in_turn = isinstance(study, FunctionStudy)
+        self._runs_in_turn = isinstance(self._study, FunctionStudy)
         self._token, self._row_seconds = uuid.uuid4().hex, math.inf
         self._last_streams: TracedStreams | None = None
 
