@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 STORE := results/compare_techniques.zarr
+STATISTICS := tests/npi tests/designs tests/studies tests/surveys tests/test_docs.py
 
 .PHONY: benchmarks demo test test-slow lint
 
@@ -17,7 +18,8 @@ test: $(VENV)/installed
 
 test-slow: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[test-slow]"
-	$(BIN)/python -m pytest -m slow -rs
+	$(BIN)/python -m pytest -m slow -rs -n 2 $(STATISTICS)
+	$(BIN)/python -m pytest -m slow -rs $(addprefix --ignore=,$(STATISTICS))  # alone, since many keep time
 
 benchmarks: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[benchmarks]"

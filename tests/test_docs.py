@@ -19,7 +19,7 @@ BLOCK = re.compile(r"^```(python|sh|\w+(?= file=))(?: file=(\S+))?\n(.*?)^```", 
 
 
 WITH_EXAMPLES = [
-    pytest.param(page, id=page.name, marks=[] if page.name in ("README.md", "own-studies.md") else pytest.mark.slow)
+    pytest.param(page, id=page.name, marks=[] if page.name == "README.md" else pytest.mark.slow)
     for page in PAGES
     if BLOCK.search(page.read_text())
 ]

@@ -41,9 +41,9 @@ class Files(ABC):
     @abstractmethod
     def write(self, key: str, data: bytes) -> None: ...
 
+    @abstractmethod
     def identity(self) -> bytes | None:
         """The random token that the store here got at its creation, if any. It tells it from a successor."""
-        return self.read(IDENTITY)
 
     @abstractmethod
     def _holds_nothing(self) -> bool:
@@ -108,10 +108,10 @@ class LocalFiles(Files):
         self._token: bytes | None = None
 
     def read(self, key: str) -> bytes | None:
-        try:
-            return (self.path / key).read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        return _contents(self.path / key)
+
+    def identity(self) -> bytes | None:
+        return _contents(self.path / IDENTITY)
 
     def write(self, key: str, data: bytes) -> None:
         target, scratch = self.path / key, self._scratch / uuid.uuid4().hex
@@ -210,6 +210,13 @@ def files_at(location: Location) -> Files:
     from mcengine.store.remote import RemoteFiles
 
     return RemoteFiles(str(location))
+
+
+def _contents(file: Path) -> bytes | None:
+    try:
+        return file.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def _remove(scratch: Path) -> None:

@@ -13,7 +13,7 @@ import obstore
 from obstore import exceptions
 
 from mcengine.errors import InputError
-from mcengine.store.files import PRIVATE, Files
+from mcengine.store.files import IDENTITY, PRIVATE, Files
 
 LEASE_SECONDS = 15.0
 _RENEW_SECONDS = 2.0
@@ -59,6 +59,9 @@ class RemoteFiles(Files):
                 return None
             self._saw(key, response.meta)
             return bytes(response.bytes())
+
+    def identity(self) -> bytes | None:
+        return self.read(IDENTITY)
 
     def write(self, key: str, data: bytes) -> None:
         if key not in self._versions:

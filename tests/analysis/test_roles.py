@@ -66,3 +66,12 @@ def test_a_store_from_the_release_says_which_axes_share_their_draws(tmp_path, so
         ds = xr.load_dataset(tmp_path / "results.nc")
     ds = ds.drop_vars("status")  # whose axes would give the same answer
     assert (mc.compare(ds, "estimator", "ml").paired, mc.compare(ds, "technique", "warner").paired) == (1, 0)
+
+
+def test_one_end_of_a_band_is_not_filled(banded):
+    assert not mc.plots.curves(banded.drop_vars("high")).axes[0].collections
+
+
+def test_a_heatmap_refuses_an_axis_of_one_value(banded):
+    with pytest.raises(mc.InputError, match="several values along 'size'"):
+        mc.plots.heatmap(banded.isel(size=[0]), x="size")

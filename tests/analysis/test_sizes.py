@@ -69,6 +69,7 @@ def test_a_t_test_from_the_command_line_resumes(tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_warners_design_in_each_cell(tmp_path):
     found = mc.solve(
         experiment("estimation", 10**5, design="warner", p=[0.6, 0.8, 0.501], prevalence=0.2),

@@ -98,6 +98,7 @@ def test_dry_run_counts_what_is_left_and_writes_nothing(starter):
     assert contents(starter) == before
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_with_the_time_left(tmp_path):
     file = write_experiment(tmp_path, "import time\ndef study(rng): return time.sleep(0.02) or 1", replications=300)
     ours, theirs = pty.openpty()

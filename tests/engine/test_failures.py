@@ -148,6 +148,7 @@ def test_a_replication_that_kills_or_hangs_its_worker_is_isolated(store, draws, 
     assert mc.problems(store).message.str.contains(message).all()
 
 
+@pytest.mark.slow
 def test_a_worker_killed_from_outside_fails_nothing(tmp_path, store):
     file = write_experiment(
         tmp_path, "import time\ndef study(rng): return time.sleep(0.005) or rng.random()", replications=1200

@@ -70,6 +70,7 @@ def check_history(history):
         assert mc.verify(f"{folder}/grown") == {}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*replications failed")
 @settings(max_examples=5)
 @given(st.lists(steps, min_size=2, max_size=4))

@@ -72,6 +72,7 @@ def test_no_socket_is_opened_and_workers_die_with_the_driver(running):
     wait_until(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers), 20)
 
 
+@pytest.mark.slow
 def test_ctrl_c_does_not_wait_for_a_long_kernel(tmp_path, store):
     file = tmp_path / "long.toml"
     file.write_text((ROOT / "experiments/paper/table_6.toml").read_text().replace("n_o = 20", "n_o = 1e12"))

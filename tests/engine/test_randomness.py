@@ -80,6 +80,7 @@ def ways():
     return every.filter(lambda way: not ("(5)" in way[0] and way[1] == "inside" and way[2] != "alone"))
 
 
+@pytest.mark.slow
 @settings(max_examples=3)
 @given(ways())
 def test_a_way_of_drawing_is_the_same_for_any_workers_and_has_no_copies_or_is_refused(way):
@@ -293,6 +294,7 @@ def test_a_refusal_after_results_were_saved_keeps_them_and_cannot_be_run_past(tm
     assert mc.run(write_experiment(tmp_path, declared, "n = [0, 1]"), store).t.count() == 40
 
 
+@pytest.mark.slow
 def test_a_slow_study_runs_few_replications_twice(tmp_path, store):
     def study(rng):
         with (tmp_path / "calls").open("a") as calls:

@@ -41,6 +41,7 @@ def test_stops_do_not_depend_on_workers_interruptions_or_history(tmp_path, store
     assert_same(mc.resume(store), serial)
 
 
+@pytest.mark.slow
 def test_a_run_of_equal_values_is_not_precision(store):
     @mc.study(block=100)
     def covers(rng, size, copy):

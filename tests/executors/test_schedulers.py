@@ -45,6 +45,7 @@ def test_bad_ways_in_leave_no_store(store, options, message):
     assert not store.exists()
 
 
+@pytest.mark.slow
 def test_max_time_saves_and_stops(sleepy, store):
     file, _ = sleepy(600)
     errors = cli("run", file, "--store", store, "--max-time", "0.05m", expect=1).stderr

@@ -17,6 +17,7 @@ def collected(*results, block=None):
     return as_columns([snapshot(result, block is not None) for result in results], block)["value"]
 
 
+@pytest.mark.slow
 def test_an_array_that_is_filled_again_is_copied_whatever_came_first(store):
     buffer = np.zeros(1)
 
@@ -68,6 +69,7 @@ def test_a_series_whose_order_varies_is_placed_by_label_for_any_workers(tmp_path
     assert mc.replay(tmp_path / "1", 3, study=study, n=1)["b"].tolist() == [1, 5]
 
 
+@pytest.mark.slow
 def test_labels_that_appear_late_get_their_own_places(tmp_path, store):
     def counts(rng, n):
         return pd.Series(rng.poisson(n, 3)).value_counts()

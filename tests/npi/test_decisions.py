@@ -182,6 +182,8 @@ def test_any_test_against_the_literal_bootstrap(test):
         (lambda: npi.quantile_test(X, 25, 1), "share = 25"),
         (lambda: npi.prevalence_test([0, 2], designs.Direct(), 0.5), "is 2"),
         (lambda: npi.prevalence_test([0, 1], designs.Tian(), 0.5), "yes/no"),
+        (lambda: npi.prevalence_test([0, 1], designs.Direct, 0.5), "yes/no"),
+        (lambda: npi.likelihood_ratio_test([1, 2], 1, -1, family="exponential"), "positive means"),
         (lambda: npi.precedence_test(X, Y, 5), "r = 5"),
         (lambda: npi.bootstrap_test(np.sum, X), "p-value"),
     ],

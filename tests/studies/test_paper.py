@@ -133,6 +133,7 @@ def test_figure_2(results):
     assert gm > mm > eh
 
 
+@pytest.mark.slow
 def test_docs_show_the_present_figures(folder, monkeypatch, capsys):
     monkeypatch.chdir(folder)
     paper["main"]()
