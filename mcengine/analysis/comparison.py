@@ -89,6 +89,7 @@ def compare(
     has_limits = "se" in inputs or "ci_lower" in inputs
     paired = shares_draws(ds, along) if paired is None else paired
     allowed = _possible("truth" in inputs, has_limits, paired)
+    measures = [measures] if isinstance(measures, str) else measures
     for name in measures or ():
         if name in CLOSENESS and not paired:
             raise InputError(

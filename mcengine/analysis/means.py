@@ -77,6 +77,8 @@ def summarise(ds: xr.Dataset | xr.DataArray) -> xr.Dataset:
 
 def counts(ds: xr.Dataset) -> xr.Dataset:
     """`n_done`, `n_failed` and `n_pending` in each cell."""
+    if not isinstance(ds, xr.Dataset):
+        raise InputError(f"{ds!r:.60} is not a Dataset. Give the results of mc.run or mc.open.")
     if "replication" not in ds.dims:
         raise InputError("These results have no dimension 'replication'. Rename the one that counts the repeats.")
     status = status_of(ds).broadcast_like(ds.replication) if "status" not in ds else ds.status

@@ -80,6 +80,7 @@ def performance(
     0.20 ± 0.22, coverage 0.75
     """
     replications = counts(ds)
+    measures = [measures] if isinstance(measures, str) else measures
     inputs = estimator_inputs(ds, truth, level, estimate=estimate, se=se, ci_lower=ci_lower, ci_upper=ci_upper)
     allowed = possible(list(inputs), "truth" in inputs)
     for name in measures or allowed or ["empse"]:

@@ -18,8 +18,9 @@ def check(rule: dict[str, Any], variables: list[str], constants: list[str]) -> N
         raise InputError(f"In precision, truth = '{truth}' is not known. {suggest(truth, constants)}")
     choices = variables + possible(variables, truth is not None or "truth" in (*variables, *constants))
     if (name := rule["of"]) not in choices:
-        hint = " A measure needs 'estimate', and most a truth: add truth = … to precision." if name in MEASURES else ""
-        raise InputError(f"precision is of '{name}', which the study does not give.{hint} {suggest(name, choices)}")
+        needs = "A measure needs 'estimate', and most a truth: add truth = … to precision."
+        hint = needs if name in MEASURES else suggest(name, choices)
+        raise InputError(f"precision is of '{name}', which the study does not give. {hint}")
 
 
 def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:

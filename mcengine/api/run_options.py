@@ -39,6 +39,7 @@ class RunOptions(TypedDict, total=False):
         Stores whose matching cells are taken over.
     callbacks : list of callable
         Each is called with every `Progress` and `Message`. An exception in one stops the run, which is saved.
+        The logger `mcengine` gets them too, and `mcengine.study` gets what the study logs.
     """
 
     workers: int | None

@@ -10,6 +10,7 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
+from mcengine._utils.audience import phrase
 from mcengine._utils.validation import MAX_SAMPLE_SIZE, finite_number, whole_number
 from mcengine.analysis.quantities import summary_of
 from mcengine.analysis.search import Answer, Search
@@ -49,13 +50,13 @@ def solve(
     experiment : Experiment, str or Path
         An experiment, or the path of its file. Its `replications` are the cap at any one size.
     store : str or Path, optional
-        A folder for the stores of the search, from which it resumes. The default is `results/<stem>-size`.
+        A folder for the stores of the search, from which it resumes. For a file, the default is `results/<stem>-size`.
     of : str
         The variable or the measure.
     target : float
         The value that it is to reach.
     axis : str
-        The whole-number parameter to search.
+        The whole-number parameter to search. Any values that the grid gives it are ignored.
     between : tuple of int
         The smallest and the largest size to try.
     rises : bool, optional
@@ -72,7 +73,8 @@ def solve(
     -------
     xarray.Dataset
         `axis`, the ends `<axis>_lower` and `<axis>_upper` of its 95% interval, `outcome`, and the `replications` that
-        were used. Where the target is out of reach, the first three are NaN.
+        were used. The outcome is "found", "found, but needs more replications", "met at the smallest size", or else
+        "out of reach" or "left out", where the first three are NaN.
 
     Examples
     --------
@@ -84,8 +86,8 @@ def solve(
     """
     experiment = sweeps.as_experiment(experiment)
     folder = sweeps.default_store(experiment, "-size") if store is None else store
-    smallest = whole_number("between[0]", between[0], 1, MAX_SAMPLE_SIZE - 1)
-    limits = smallest, whole_number("between[1]", between[1], smallest + 1, MAX_SAMPLE_SIZE)
+    smallest = whole_number(phrase("between[0]", "min"), between[0], 1, MAX_SAMPLE_SIZE - 1)
+    limits = smallest, whole_number(phrase("between[1]", "max"), between[1], smallest + 1, MAX_SAMPLE_SIZE)
     target, tolerance = finite_number("target", target), finite_number("tolerance", tolerance, 1e-4, 1)
     if axis in (*experiment.grid.cases, *experiment.grid.case_axis_of()):
         raise InputError(f"Cases set '{axis}', so it cannot be searched. Take it out of them.")

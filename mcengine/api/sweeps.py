@@ -204,7 +204,7 @@ def as_experiment(experiment: Experiment | Location) -> Experiment:
 
 def default_store(experiment: Experiment, ending: str) -> Path:
     if experiment.file is None:
-        raise InputError('Say where the results go, as in mc.run(experiment, "sweep.zarr").')
+        raise InputError(f'Say where the results go, as in store="sweep{ending}".')
     return Path("results", experiment.file.stem + ending)
 
 

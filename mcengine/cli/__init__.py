@@ -53,6 +53,13 @@ def _options(
     pass
 
 
+def _with_flag(message: str) -> str:
+    """A complaint about "max_time = 0" is about "--max-time 0", if that is where the value came from."""
+    name, _, rest = message.partition(" = ")
+    flag = "--" + name.replace("_", "-")
+    return f"{flag} {rest}" if flag in (argument.partition("=")[0] for argument in sys.argv) else message
+
+
 def main() -> None:
     audience.is_command_line = True
     # Searching the libraries for garbage, as they load and again at the end, takes a third of a small job's time.
@@ -62,5 +69,5 @@ def main() -> None:
     try:
         app(prog_name="mcengine")
     except (InputError, SweepError, OSError) as error:
-        print(f"{'' if isinstance(error, SweepError) else 'Error: '}{error}", file=sys.stderr)
+        print(error if isinstance(error, SweepError) else f"Error: {_with_flag(str(error))}", file=sys.stderr)
         sys.exit(1 if isinstance(error, SweepError) else 2)

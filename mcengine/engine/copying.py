@@ -104,7 +104,7 @@ class OldStore:
         return cls(sweep, reader, origins, changes, examples)
 
     def copy_into(self, target: Writer, stop: StopRequest) -> int:
-        target.note(inputs=target.record.inputs.including(self.changes.inputs))
+        target.amend(inputs=target.record.inputs.including(self.changes.inputs))
         now = {k: dims for result in self.examples for k, (dims, _) in (result.outputs | result.per_cell).items()}
 
         def reshaped(outputs: Outputs, lead: int) -> Outputs:

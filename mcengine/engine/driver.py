@@ -1,5 +1,6 @@
 """The one loop that feeds a plan to workers, a bounded window of batches at a time."""
 
+import logging
 import math
 import queue
 from collections.abc import Callable, Iterator
@@ -100,7 +101,7 @@ class Driver:
 
     def _learn(self, reply: BatchResult) -> None:
         self.busy_seconds += reply.seconds
-        self.workers.note(reply)
+        self.workers.remember(reply)
         if reply.seconds and (count := sum(result.length for result in reply.results)):
             self._cost = reply.seconds / count
             sizes = (values[0].nbytes for _, values in reply.results[0].outputs.values())
@@ -108,9 +109,11 @@ class Driver:
 
 
 def _log(lines: list[LogLine], rectangle: Rectangle) -> None:
-    for position, replication, level, text in lines:
-        place = {"cell": rectangle.coordinates(position), "replication": replication}
-        study_logger.log(level, "%s, replication %d: %s", rectangle.describe(position), replication, text, extra=place)
+    for position, replication, fields in lines:
+        if fields["name"] == "root" or fields["levelno"] >= logging.getLogger(fields["name"]).level:
+            text = f"{rectangle.describe(position)}, replication {replication}: {fields['msg']}"
+            place = {"name": study_logger.name, "cell": rectangle.coordinates(position), "replication": replication}
+            study_logger.handle(logging.makeLogRecord(fields | place | {"msg": text}))
 
 
 def _after_loss(batch: Batch) -> Batch:

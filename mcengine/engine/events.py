@@ -11,7 +11,9 @@ study_logger = logger.getChild("study")
 
 @dataclass(frozen=True)
 class Progress:
-    """An event of a run: how far it has come. Equal cells count once.
+    """An event of a run: how far it has come.
+
+    Equal cells count once. Every run ends with one, and each step of `solve` is a run.
 
     Parameters
     ----------
@@ -24,11 +26,14 @@ class Progress:
 
     Examples
     --------
-    >>> events = []
+    >>> shares = []
+    >>> def record(event):
+    ...     if isinstance(event, mc.Progress) and event.total:
+    ...         shares.append(event.finished / event.total)
     >>> experiment = mc.Experiment(lambda rng: {"x": rng.random()}, replications=10, seed=1)
-    >>> ds = mc.run(experiment, "sweep.zarr", callbacks=[events.append])
-    >>> events[-1]
-    Progress(finished=10, failed=0, total=10)
+    >>> ds = mc.run(experiment, "sweep.zarr", callbacks=[record])
+    >>> shares[-1]
+    1.0
     """
 
     finished: int

@@ -78,7 +78,7 @@ class _NotebookBar:
     def __call__(self, event: Progress | Message) -> None:
         if isinstance(event, Progress):
             text = self._clock.describe(event)
-            if event.finished == event.total or time.monotonic() >= self._due:
+            if event.total and (event.finished == event.total or time.monotonic() >= self._due):
                 self._draw(text, f"<progress value='{event.finished}' max='{event.total}'></progress> ")
         elif event.is_notice:  # the bar's next state would wipe it out
             _notices_only(event)

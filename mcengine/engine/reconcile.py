@@ -43,7 +43,7 @@ def reconcile(sweep: Sweep, driver: Driver, rounds: Rounds, inputs: InputLog) ->
     grows = replace(sweep.record, study=old.study) != old or sweep.has_new_code
     has_work = counts[Status.PENDING].any() or retries or (old.has_precision and old.capped is None)
     if not (grows or has_work or sweep.changes.need_replay):
-        store.note(inputs=sweep.changes.inputs)
+        store.amend(inputs=sweep.changes.inputs)
         store.flush()
         return None
     replays = Replays(sweep, driver, store, counts[Status.DONE], sweep.changes).check()
@@ -72,7 +72,8 @@ def _writer(sweep: Sweep, layout: Layout) -> Writer:
 def _try_new_cells(sweep: Sweep, driver: Driver, old: Record, record: Record) -> None:
     """A request stays for good, so new cells must show outputs that fit before it is made."""
     is_new = record.wanted() > 0
-    is_new[record.rectangle.positions(old.rectangle.axes).ravel()[old.wanted() > 0]] = False
+    old_positions = record.rectangle.positions(old.rectangle.axes).ravel()
+    is_new[old_positions[old.wanted() > 0]] = False
     trial = [Span(position, 0, 1, is_replay=True) for position in spread(record.rectangle, is_new, 4).tolist()]
     for result in itertools.chain.from_iterable(driver.execute(Plan.of(sweep.cells, trial), budget=1.0)):
         record = with_outputs(record, result, sweep.loaded.study.labels)

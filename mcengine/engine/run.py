@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
+import numpy as np
+
 from mcengine._utils.audience import phrase
 from mcengine._utils.statuses import Status
 from mcengine.engine.checks.audit import Audit, UnsoundSpan
@@ -10,6 +12,7 @@ from mcengine.engine.checks.inputs import InputLog
 from mcengine.engine.commit import Committer
 from mcengine.engine.copying import OldStore, finished, leading_cells, share_among_equals
 from mcengine.engine.driver import Driver
+from mcengine.engine.events import Message, Progress, log_event
 from mcengine.engine.failures import FailureWatch
 from mcengine.engine.plan import Plan, plan_round
 from mcengine.engine.reconcile import lock, reconcile
@@ -31,7 +34,7 @@ class Run:
 
     def to_end(self) -> int:
         """Compute everything that the store wants, and return how many replications that took."""
-        sweep, computed = self._sweep, 0
+        sweep, progress = self._sweep, Progress(0, 0, 0)
         with _locked(sweep):
             old_stores = [OldStore.open(sweep, location, self._driver) for location in sweep.options.reuse]
             if store := reconcile(sweep, self._driver, self._rounds, self._inputs):
@@ -39,36 +42,39 @@ class Run:
                     for old in old_stores:
                         count = old.copy_into(store, self._runtime.stop)
                         self._runtime.tell(f"Took over {count:,} replications from {old.reader.files.name}.")
-                    computed = self._compute(store)
+                    progress = self._compute(store)
+        self._runtime.emit(progress)
+        outcome = f"Computed {progress.finished:,} replications for {sweep.files.name}; {progress.failed:,} failed."
+        log_event(Message(outcome, is_notice=progress.failed > 0))
         if notice := cap_notice(store.record if store else sweep.record):
             self._runtime.tell(notice, is_notice=True)
-        return computed
+        return progress.finished
 
-    def _compute(self, store: Writer) -> int:
+    def _compute(self, store: Writer) -> Progress:
         sweep, rounds, committer = self._sweep, self._rounds, Committer(store, self._runtime.emit)
-        store.note(capped=None)
+        store.amend(capped=None)
         store.relabel(Status.PENDING, Status.NOT_WANTED, start=store.record.wanted())
         counts = share_among_equals(store, sweep.keys, self._runtime.stop)
         is_first_try = not finished(counts).any()
-        for stop in rounds.stops:
+        for checkpoint in rounds.checkpoints:
             waiting = counts[Status.PENDING] > 0
             if not waiting.any():
                 break
-            leads = leading_cells(sweep.keys, waiting * (store.record.replications - counts[Status.NOT_WANTED]))
+            wanted = store.record.replications - counts[Status.NOT_WANTED]
+            leads = leading_cells(sweep.keys, np.where(waiting, wanted, 0))
             remaining = int(counts[Status.PENDING][leads].sum())
             committer.expect(remaining)
-            plan = plan_round(store, sweep, leads, stop, remaining, is_first=stop == rounds.stops[0])
+            plan = plan_round(store, sweep, leads, checkpoint, remaining, is_first=checkpoint == rounds.checkpoints[0])
             watch = FailureWatch(committer, plan, sweep.options.fail_fast, is_first_try)
             for results in self._execute(plan, watch, store):
                 self._commit(results, watch, committer, store)
             counts = share_among_equals(store, sweep.keys, self._runtime.stop)
-            if stop < store.record.replications:
-                rounds.decide(store, stop, counts[Status.PENDING] > 0)
+            if checkpoint < store.record.replications:
+                rounds.decide(store, checkpoint, counts[Status.PENDING] > 0)
                 counts = store.counts()
-        committer.expect(0)
         if store.record.has_precision:
-            store.note(capped=rounds.capped(store))
-        return committer.finished
+            store.amend(capped=rounds.capped(store))
+        return Progress(committer.finished, committer.failed, total=committer.finished)
 
     def _execute(self, plan: Plan, watch: FailureWatch, store: Writer) -> Iterator[list[SpanResult]]:
         """Each batch's results. Those of a user's study are audited, and the files that it used are noted."""
@@ -78,7 +84,7 @@ class Run:
             return
         self._audit.expect(plan.probes)
         for results in batches:
-            store.note(inputs=self._inputs.updated(store.record.inputs, batches=1 if results else 0))
+            store.amend(inputs=self._inputs.updated(store.record.inputs, batches=1 if results else 0))
             yield self._audit.review(results, plan)
         self._inputs.finish()
 
@@ -90,7 +96,7 @@ class Run:
             committer.report()
         if was_in_doubt:  # so the outputs have only now become known
             self._rounds.check(store.record)
-        if not self._inputs.is_in_doubt:
+        if not self._inputs.may_have_changed:
             committer.save_if_due(awaits_verdict=self._audit is not None and self._audit.is_opening)
 
 

@@ -39,19 +39,19 @@ class Rounds:
     def __init__(self, record: Record, make_rule: RuleMaker) -> None:
         self._rules = [make_rule(request) for request in record.requests]
         self._limits = [record.asked(request) * request.replications for request in record.requests]
-        self.stops = sorted({record.replications}.union(*(rule.checkpoints for rule in self._rules)))
+        self.checkpoints = sorted({record.replications}.union(*(rule.checkpoints for rule in self._rules)))
 
     def check(self, record: Record) -> None:
         for rule in self._rules:
             rule.check(record)
 
-    def decide(self, store: Writer, stop: int, waiting: NDArray[np.bool_]) -> None:
-        """With all replications before `stop` finished, give up those that no rule needs."""
+    def decide(self, store: Writer, checkpoint: int, waiting: NDArray[np.bool_]) -> None:
+        """With all replications before `checkpoint` finished, give up those that no rule needs."""
         store.flush()
         self.check(store.record)
         for rule, limits in zip(self._rules, self._limits, strict=True):
-            if stop in rule.checkpoints:
-                limits[rule.is_met(store, stop, waiting & (limits > stop))] = stop
+            if checkpoint in rule.checkpoints:
+                limits[rule.is_met(store, checkpoint, waiting & (limits > checkpoint))] = checkpoint
         store.relabel(Status.PENDING, Status.NOT_WANTED, start=np.max(self._limits, axis=0))
 
     def capped(self, store: Writer) -> list[list[int]]:

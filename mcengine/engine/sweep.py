@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from mcengine._utils.audience import phrase
 from mcengine.engine import merging
 from mcengine.engine.checks.inputs import Changes, changes_since, project_of
 from mcengine.engine.events import study_logger
@@ -132,7 +133,7 @@ def _with_code_checked(sweep: Sweep) -> Sweep:
     if sweep.stored is None:
         return sweep
     if not sweep.stored.record.has_results:  # so there is nothing to mix with
-        if sweep.changes.need_consent:
+        if sweep.changes.need_consent:  # the change is a fix, so what failed runs again
             return replace(sweep, options=sweep.options.model_copy(update={"retry_failed": True}))
     else:
         sweep.check_consent(sweep.changes, sweep.stored.record, sweep.files.name)
@@ -158,6 +159,6 @@ def _find_study(record: Record, files: Files) -> LoadedStudy:
     if is_lost or source == "__main__" or "<" in name:
         raise InputError(
             f"The study of {files.name} is {recorded.name}, which cannot be found from here. Run its "
-            "script or experiment file again, or pass the function as study=."
+            f"script or experiment file again{phrase(', or pass the function as study=', '')}."
         )
     return load_study(recorded.name, folder, record.inputs.paths)

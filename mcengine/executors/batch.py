@@ -4,7 +4,7 @@ import logging
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mcengine.experiment.cells import Point
 from mcengine.experiment.notes import Note
@@ -59,8 +59,8 @@ class Batch:
 class LogLine(NamedTuple):
     position: int
     replication: int
-    level: int
-    text: str
+    fields: dict[str, Any]
+    """Those of its `logging.LogRecord`, with the whole text as `msg`."""
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from mcengine._utils.audience import option
 from mcengine._utils.settings import Settings
@@ -16,7 +16,7 @@ _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d+(?:\.\d+)?)\s*([dhms])\s*"
 
 
-def _seconds(value: Any) -> Any:
+def _seconds(value: Any, field: ValidationInfo) -> Any:
     """Seconds, "1h30m" or "01:30:00". Slurm and PBS read "1:30" differently, so that is refused."""
     if not isinstance(value, str):
         return value
@@ -24,7 +24,7 @@ def _seconds(value: Any) -> Any:
     if re.fullmatch(r"[\d.]+", text):
         text += "s"
     if not re.fullmatch(f"(?:{_PART})+", text):
-        raise InputError(f"'{value}' is not a length of time. Give seconds, or a form such as 1h30m or 01:30:00.")
+        raise InputError(f"{field.field_name} = '{value}' is not a length of time. Give seconds, 1h30m or 01:30:00.")
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
 
 

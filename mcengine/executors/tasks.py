@@ -73,17 +73,17 @@ class WorkerState:
         with self._lock:
             if self.closed.is_set():
                 raise WorkerLost
-            worker = self._runner if self._runner and not batch.losses else self._free_sandbox(batch)
+            runner = self._runner if self._runner and not batch.losses else self._free_sandbox(batch)
             self._running += 1
         try:
-            return worker.run(batch)
+            return runner.run(batch)
         finally:
             with self._lock:
                 self._running, self._last_used = self._running - 1, time.monotonic()
-                if isinstance(worker, Sandbox) and batch.needs_new_process:
-                    worker.close()
-                elif isinstance(worker, Sandbox):
-                    self._idle.append(worker)
+                if isinstance(runner, Sandbox) and batch.needs_new_process:
+                    runner.close()
+                elif isinstance(runner, Sandbox):
+                    self._idle.append(runner)
 
     def idle_seconds(self) -> float:
         return 0 if self._running else time.monotonic() - self._last_used

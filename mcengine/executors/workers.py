@@ -49,7 +49,7 @@ class Workers(contextlib.ExitStack):
         self._executor = self._executor or self._open(self._job)
         return self._executor
 
-    def note(self, reply: BatchResult) -> None:
+    def remember(self, reply: BatchResult) -> None:
         self.accesses += reply.accesses
         self.libraries |= reply.libraries
 

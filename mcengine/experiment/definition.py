@@ -46,7 +46,8 @@ class Experiment:
     same_data : str or list of str
         Parameters or axes of cases along which cells see the same random numbers.
     precision : dict, optional
-        For example `{"of": "covered", "mcse": 0.002, "at_least": 1000}`.
+        A cell stops once `of`, a variable or a performance measure, has a Monte Carlo error of at most `mcse`, but
+        not before `at_least` replications (100). A measure may need `truth`: a number, or a parameter's name.
 
     Examples
     --------

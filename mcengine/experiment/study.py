@@ -104,6 +104,12 @@ class Cell(ABC):
 class Study(ABC):
     """A study whose cells differ in their parameters, or keep costly set-up. For most, a function is enough.
 
+    Notes
+    -----
+    A subclass may set `shared`, the shared axes with their defaults, and `block`, `labels`, `unrepeatable` and
+    `depends_on`, which are as in `study`. `version` must change whenever its numbers would. With `releases_gil`, it
+    may run in threads, and with `applies_defaults` its `cell` gets only the values that differ from the defaults.
+
     Examples
     --------
     >>> class Tosses(mc.Cell):

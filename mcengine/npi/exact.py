@@ -104,8 +104,8 @@ class _FutureMeans:
             disagreement = np.abs(versions[1:] - versions[0]).max(axis=0)
             is_unseen = (width.ks > width_band // 2) & (width_band < (self._width.points // 2 or np.inf))
             comb = (np.abs(width.harmonics[is_unseen]) / (2 * np.pi * width.ks[is_unseen]) ** 2).sum()
-            is_complete = 0 < self._width.points <= width_band and 0 < self._least.points <= band
-            margin = 0 if is_complete else self._tolerance / 20
+            spans_lattice = 0 < self._width.points <= width_band and 0 < self._least.points <= band
+            margin = 0 if spans_lattice else self._tolerance / 20
             new_error = 3 * disagreement + 2 * density * self._width.period * comb + margin  # eq. (13)
             joint[is_open] = np.where(new_error < error[is_open], versions[0], joint[is_open])
             error[is_open] = np.fmin(new_error, error[is_open])

@@ -39,7 +39,7 @@ class Writer(Reader):
             step(self, layout)
             self._adopt(layout)
 
-    def note(self, **fields: Any) -> None:
+    def amend(self, **fields: Any) -> None:
         """Change fields of the record that no array depends on. They are saved before any later result is."""
         if any((old := getattr(self.record, name)) is not value and old != value for name, value in fields.items()):
             self.layout = self.layout.noting(replace(self.record, **fields))

@@ -117,7 +117,7 @@ def test_a_terminal_gets_a_bar_with_the_time_left(tmp_path):
         (["run", "experiment.toml", "--store", "."], "not an mcengine store"),
         (["run", "experiment.toml", "--store", "experiment.toml"], "not an mcengine store"),
         (["run", "experiment.toml", "--store", "experiment.toml/a"], "Cannot create"),
-        (["run", "experiment.toml", "--workers", "0"], "workers = 0"),
+        (["run", "experiment.toml", "--workers", "0"], "--workers 0 is not valid"),
         (["status", "nothing"], "no store at nothing"),
         (["show", STORE, "--var", "rp_lowr"], "Did you mean 'rp_lower'"),
         (["show", STORE, "--sel", "n=200"], "Choose from: 100, 300"),

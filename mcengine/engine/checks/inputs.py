@@ -139,7 +139,7 @@ class InputLog:
         """Files that are only named and have changed, and how many more batches may show that the study wrote them."""
 
     @property
-    def is_in_doubt(self) -> bool:
+    def may_have_changed(self) -> bool:
         return bool(self._doubts)
 
     def updated(self, inputs: Inputs, batches: int = 0) -> Inputs:

@@ -19,7 +19,7 @@ def serve(requests: Connection, replies: Connection, activity: Activity) -> None
     while True:
         batch = requests.recv()
         try:
-            runner = runner or (WatchedRunner if job.is_watched else Runner)(job, activity)
+            runner = runner or (WatchedRunner(job, activity, replies.send) if job.is_watched else Runner(job, activity))
             replies.send(runner.run(batch))
         except InputError as error:
             replies.send(error)

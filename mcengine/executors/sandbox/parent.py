@@ -9,10 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from multiprocessing.connection import Connection
 
 from mcengine.errors import SweepError
-from mcengine.executors.batch import Batch, BatchResult, Job, failed_result
+from mcengine.executors.batch import Batch, BatchResult, Job, LogLine, failed_result
 from mcengine.executors.runner import IDLE, Activity
 from mcengine.experiment.notes import Note
 from mcengine.experiment.spans import Span
@@ -40,7 +41,8 @@ class Sandbox:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._child: _Child | None = _Child(job)
+        self._last_lines: deque[LogLine] = deque(maxlen=100)
+        self._child: _Child | None = _Child(job, self._last_lines)
         self._is_closed = False
 
     def run(self, batch: Batch) -> BatchResult:
@@ -51,7 +53,12 @@ class Sandbox:
             if suspect is None:  # it died while idle or loading, so no replication is to blame
                 return self._retry(batch)
             if batch.singly or (lost.timed_out and len(lost.rows) == 1):
-                reply = BatchResult([failed_result(suspect, Note(lost.reason))])
+                log = [
+                    one
+                    for one in self._last_lines
+                    if (one.position, one.replication) == (suspect.position, suspect.start)
+                ]
+                reply = BatchResult([failed_result(suspect, Note(lost.reason))], log=log)
             else:  # someone else may have killed it, so only a second death in the same place counts
                 reply = self.run(Batch([suspect], batch.points, batch.seconds, singly=True))
         for span in batch.spans:
@@ -69,7 +76,8 @@ class Sandbox:
     def _attempt(self, batch: Batch) -> BatchResult:
         if self._is_closed:
             raise SweepError("The run has ended.")
-        child = self._child = self._child or _Child(self._job)
+        self._last_lines.clear()
+        child = self._child = self._child or _Child(self._job, self._last_lines)
         try:
             return child.run(batch)
         except _Lost:
@@ -91,9 +99,9 @@ class Sandbox:
 
 
 class _Child:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, last_lines: deque[LogLine]) -> None:
         self._job: Job | None = job
-        self._limit = job.time_limit
+        self._limit, self._last_lines = job.time_limit, last_lines
         (incoming, requests), (replies, outgoing), (lifeline, alive) = os.pipe(), os.pipe(), os.pipe()
         self._requests, self._replies = Connection(requests), Connection(replies)
         self._alive = Connection(alive)  # closes when this process ends, however it ends
@@ -111,8 +119,7 @@ class _Child:
                 self._send(self._job)
                 self._job = None
             self._send(batch)
-            self._wait()
-            reply = self._replies.recv()
+            reply = self._receive()
         except (EOFError, OSError):
             code = self._process.wait()
             how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
@@ -133,10 +140,14 @@ class _Child:
         first = self._activity.row
         return self._activity.position, range(first, first + self._activity.count)
 
-    def _wait(self) -> None:
+    def _receive(self) -> BatchResult | Exception:
         seen, since = self._running(), time.monotonic()
-        while not self._replies.poll(min(self._limit / 10, 1) if self._limit else 1):
-            if self._process.poll() is not None:  # a process that it forked may hold the pipe open
+        while True:
+            if self._replies.poll(min(self._limit / 10, 1) if self._limit else 1):
+                if not isinstance(reply := self._replies.recv(), LogLine):
+                    return reply
+                self._last_lines.append(reply)
+            elif self._process.poll() is not None:  # a process that it forked may hold the pipe open
                 raise EOFError
             position, rows = running = self._running()
             if running != seen:

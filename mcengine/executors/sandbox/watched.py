@@ -1,10 +1,9 @@
 """The runner for users' code. It has a process to itself, and watches what the study draws from and reads."""
 
-import logging
 import math
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,17 +13,18 @@ from mcengine._random.streams import Streams
 from mcengine.executors.batch import Batch, BatchResult, Job, LogLine
 from mcengine.executors.runner import IDLE, Activity, ReadyCell, Runner
 from mcengine.executors.sandbox.file_watch import FileWatch
+from mcengine.executors.sandbox.log_collector import LogCollector
 from mcengine.executors.sandbox.traces import KeptGenerators, TracedStreams, own_generators
 from mcengine.experiment.function import FunctionStudy
 from mcengine.experiment.spans import TRACED_ROWS, Span, SpanResult, Trace
-from mcengine.provenance.source import is_local_file
 
 _SLOW_SECONDS = 0.05
 
 
 class WatchedRunner(Runner):
-    def __init__(self, job: Job, activity: Activity) -> None:
-        self._files, self._log = FileWatch(job), _LogCollector(job, activity)
+    def __init__(self, job: Job, activity: Activity, send: Callable[[LogLine], None]) -> None:
+        self._send = send
+        self._files, self._log = FileWatch(job), LogCollector(job, activity)
         super().__init__(job, activity)
         # A generator may feed just the outputs that are declared unrepeatable. Then the replays decide.
         self._kept = KeptGenerators({} if self._study.unrepeatable else self._generators)
@@ -35,9 +35,11 @@ class WatchedRunner(Runner):
         self._last_streams: TracedStreams | None = None
 
     def run(self, batch: Batch) -> BatchResult:
+        # A replication that may never return must not take its log with it.
+        self._log.send = self._send if batch.singly or self._job.time_limit else None
         with shielded_imports():
             reply = super().run(batch)
-        reply.log, self._log.lines = self._log.lines, []
+        reply.log, self._log.lines, self._log.send = self._log.lines, [], None
         for result in reply.results:
             result.process = self._token
         if reply.results:
@@ -104,24 +106,6 @@ class WatchedRunner(Runner):
         self._seeding.seed(streams := Streams(cell.point.identity, row))
         places = own_generators(lambda: cell.cell.run(streams))
         return trace._replace(own_generators=places)
-
-
-class _LogCollector(logging.Handler):
-    """Keeps what the study logs for the driver. Of a library, only warnings and errors count."""
-
-    def __init__(self, job: Job, activity: Activity) -> None:
-        super().__init__()
-        self._block, self._activity = job.block, activity
-        self.lines: list[LogLine] = []
-        logging.basicConfig(level=job.log_level, format="%(message)s", handlers=[self], force=True)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        position, replication = self._activity.position, self._activity.row * self._block
-        if position != IDLE and (record.levelno >= logging.WARNING or is_local_file(record.pathname)):
-            try:
-                self.lines.append(LogLine(position, replication, record.levelno, self.format(record)))
-            except Exception:  # as in any handler, a faulty message must not fail the caller
-                self.handleError(record)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
