@@ -159,6 +159,7 @@ def test_notebooks(tmp_path, path):
     (tmp_path / "notebooks").mkdir()
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path / "notebooks")
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    outputs = [output for output in outputs if not output.get("text", "").startswith("Compiling")]
     assert not [output.text for output in outputs if output.output_type == "stream"]
     assert any("image/png" in output.data for output in outputs)
     bars = [
