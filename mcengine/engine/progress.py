@@ -61,7 +61,7 @@ class _Lines:
             print(event.text, file=sys.stderr, flush=True)
             return
         now, text = time.monotonic(), self._clock.describe(event)
-        if now >= self._due and event.total:
+        if now >= self._due and event.total and (event.finished or not self._due):
             shortest, longest = _LINE_SECONDS
             self._due = now + min(max((now - self._began) / 5, shortest), longest)
             print(f"{100 * event.finished // event.total:3}%  {text}", file=sys.stderr, flush=True)

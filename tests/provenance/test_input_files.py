@@ -299,3 +299,8 @@ def test_a_users_store_from_the_release_goes_on_with_its_numbers(project, tmp_pa
     grown = mc.run("more.toml", "sweep.zarr")
     assert_same(grown, mc.run("more.toml", tmp_path / "afresh"))
     np.testing.assert_array_equal(grown.coefficients.isel(replication=slice(4)), kept.coefficients)
+
+
+def test_only_the_studys_own_libraries_are_recorded(store):
+    ds = mc.run(mc.Experiment(lambda rng: rng.random(), replications=2, seed=1), store)
+    assert list(json.loads(ds.attrs["inputs"])["libraries"]) == ["numpy"]

@@ -62,7 +62,6 @@ class FileWatch:
         self.seeding_script = ""
         """The name of a script that the study has handed to a program, and that sets a fixed seed."""
         self._job, self._born, self._start = job, time.time_ns(), Path.cwd()
-        self._modules = set(sys.modules)
         self._inside = threading.local()
         # Since the last report, by absolute path:
         self._touched: dict[str, _Touch] = {}
@@ -90,6 +89,7 @@ class FileWatch:
             "subprocess.Popen": lambda program, arguments, folder, _: self._started([program, *arguments], folder),
         }
         is_library_file(__file__)  # its first call imports and reads, which must not happen inside the hook
+        self._modules = set(sys.modules)
         sys.addaudithook(self._hook)
         self._watch_mentions()
 
