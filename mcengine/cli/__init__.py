@@ -56,7 +56,7 @@ def _options(
 def _with_flag(message: str) -> str:
     """A complaint about "max_time = 0" is about "--max-time 0", if that is where the value came from."""
     name, _, rest = message.partition(" = ")
-    flag = "--" + name.replace("_", "-")
+    flag = audience.option(name)
     return f"{flag} {rest}" if flag in (argument.partition("=")[0] for argument in sys.argv) else message
 
 

@@ -77,9 +77,8 @@ def pending(store: Reader, chosen: NDArray[np.bool_], stop: int, skip: Sequence[
         waiting = store.status.peek(key).reshape(-1, len(rows))[:, : stop - rows.start] == Status.PENDING.value
         waiting &= chosen[positions, None]
         for span in skip:
-            waiting[positions == span.position, max(span.start - rows.start, 0) : max(span.stop - rows.start, 0)] = (
-                False
-            )
+            skipped = slice(max(span.start - rows.start, 0), max(span.stop - rows.start, 0))
+            waiting[positions == span.position, skipped] = False
         stride = _stride(store, len(rows))
         for first in range(0, waiting.shape[1], stride):
             offset = rows.start + first

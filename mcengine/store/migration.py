@@ -36,7 +36,7 @@ def add_outputs(old: Reader, layout: Layout) -> None:
     """For new outputs, and new labels of the old ones. A chunk under a finished replication must have a file."""
     before = old.layout.arrays
     grown = {name for name, array in layout.arrays.items() if array != before.get(name)}
-    if old.counts()[Status.DONE].any():
+    if any((old.status.peek(key) == Status.DONE.value).any() for key in old.status.array.chunk_keys()):
         for name in grown & layout.record.variables.keys():
             array, had = layout.arrays[name], set(before[name].chunk_keys() if name in before else ())
             for key in array.chunk_keys():

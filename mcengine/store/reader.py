@@ -70,8 +70,8 @@ class Reader:
                 result.outputs[name] = (tuple(variable.dims), cached.read(index, start, stop))
             if labelled := {dim: self._labels[dim] for dim in variable.dims if dim in self._labels}:
                 result.labels[name] = labelled
-            if labelled.keys() & set(self.record.unordered):
-                result.unordered |= {name}
+                if labelled.keys() & set(self.record.unordered):
+                    result.unordered |= {name}
         if len(table := self.note_table.notes) > 1:
             numbers = self.notes.read(index, start, stop)
             result.notes = {start + int(row): table[numbers[row]] for row in np.flatnonzero(numbers)}

@@ -49,9 +49,8 @@ class Writer(Reader):
         """Drop what is not yet saved, and make these replications pending again."""
         self._adopt(Layout.read(self.files))
         self._has_news = False
-        for view, _ in self.status.rows(
-            self.record.rectangle.index(span.position), span.start, span.stop, writing=True
-        ):
+        index = self.record.rectangle.index(span.position)
+        for view, _ in self.status.rows(index, span.start, span.stop, writing=True):
             view[view == Status.DONE.value] = Status.PENDING
         self.flush()
 

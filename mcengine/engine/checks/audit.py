@@ -135,8 +135,10 @@ class Audit:
     def _plan(self, replay: _Replay, plan: Plan) -> None:
         result = replay.original
         self._replays.setdefault(result.position, []).append(replay)
-        span = Span(result.position, result.start, result.stop)
-        plan.put_first([span._replace(is_replay=True, needs_new_process=replay.needs_new_process)])
+        span = Span(
+            result.position, result.start, result.stop, is_replay=True, needs_new_process=replay.needs_new_process
+        )
+        plan.put_first([span])
 
     def _affordable(self, result: SpanResult, stream_seconds: float) -> int:
         """How many of its streams there is time to replay."""
@@ -173,7 +175,7 @@ class Audit:
             before, after = replay.original.part(start, stop), again.part(start, stop)
             if mismatch := first_mismatch(before, after, self._study.unrepeatable, self._tolerance):
                 self._refuse_unrepeatable(again.position, mismatch)
-            seconds_each = again.seconds / (again.length)
+            seconds_each = again.seconds / again.length
             self._replay_seconds -= (stop - start) * max(replay.seconds_each - seconds_each, 0)
             replay.rows_left -= stop - start
             if self._matched & (both := {before.process, again.process}):

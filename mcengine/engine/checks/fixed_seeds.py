@@ -42,7 +42,7 @@ class FixedSeeds:
         self._seconds_left += _SHARE * result.seconds
         if self._is_traced[result.position] or not self._has_copies(result):
             return
-        stream_seconds = result.seconds / max((result.length) / self._block, 1)
+        stream_seconds = result.seconds / max(result.length / self._block, 1)
         seconds = max((TRACED_ROWS + 1) * stream_seconds, _LEAST_SECONDS)
         if seconds <= self._seconds_left:
             self._seconds_left -= seconds
