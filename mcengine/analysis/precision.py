@@ -23,8 +23,10 @@ def check(rule: dict[str, Any], variables: list[str], constants: list[str]) -> N
         raise InputError(f"precision is of '{name}', which the study does not give. {hint}")
 
 
-def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:
-    """Each cell's largest error over its shared axes, and never too hopeful. If none can meet the rule, all are inf.
+def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> tuple[Floats, Floats]:
+    """Each cell's largest error over its shared axes, and a guess at the replications that would meet the rule.
+
+    The error is never too hopeful. If none can meet the rule, all are inf.
 
     A run of equal values is not precision. So, as in Agresti and Coull's interval for a share, two imagined
     values join each end of the range. Where all values are equal they lie 1, or the value's size, away.
@@ -46,8 +48,15 @@ def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:
     # Values of 0 and 1 show in their variance, and need no more passes.
     is_binary = abs(variance * (count - 1) / count.clip(1) - mean * (1 - mean)) < 1e-12
     is_share = (is_binary | (count == 0)).all() if name in ds else MEASURES[name].is_share
+    guess = variance / rule["mcse"] ** 2 * ds.sizes["replication"] / count.clip(1)
+
+    def worst(values: xr.DataArray, unknown: float) -> Floats:
+        """A shared value without any result, such as an estimator that does not apply, holds nothing up."""
+        largest = values.where(count > 0, -1).max([dim for dim in values.dims if dim not in ds.status.dims])
+        return largest.where(largest >= 0, unknown).transpose(*ds.status.dims[:-1]).values
+
     if not ((variance / (count + 4) <= (1.001 * rule["mcse"]) ** 2) & (count > 0)).any():
-        return np.full(ds.status.shape[:-1], np.inf)  # what follows could only raise the errors
+        return np.full(ds.status.shape[:-1], np.inf), worst(guess, 0)  # what follows could only raise the errors
     if is_share:
         reach = mean**2 + (1 - mean) ** 2
     elif name in ds:
@@ -59,7 +68,6 @@ def errors(ds: "xr.Dataset", rule: dict[str, Any]) -> Floats:
     error = np.sqrt((count * variance + 2 * reach) / (count + 4) / count.clip(1)).fillna(np.inf)
     if not is_share:
         needed = replications_needed(ds, name, mean, rule.get("truth"))
+        guess = np.fmax(guess, needed.where(~is_binary, 0))
         error = error.where((count >= needed) | (is_binary & (name in ds)), np.inf)
-    # A shared value without any result, such as an estimator that does not apply, holds nothing up.
-    worst = error.where(count > 0, -1).max([dim for dim in error.dims if dim not in ds.status.dims])
-    return worst.where(worst >= 0, np.inf).transpose(*ds.status.dims[:-1]).values
+    return worst(error, np.inf), worst(guess, 0)

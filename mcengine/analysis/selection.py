@@ -54,6 +54,20 @@ def select(ds: xr.Dataset, selection: Mapping[str, Sequence[Any]]) -> xr.Dataset
     return ds
 
 
+def with_cell_labels(ds: xr.Dataset, axes: Sequence[str]) -> xr.Dataset:
+    """Make an axis of stacked cells, with labels such as "a=1, b=2". Tables show `axes` in its place."""
+    if not axes:
+        return ds
+    columns = ([f"{axis}={label(value)}" for value in ds[axis].values.tolist()] for axis in axes)
+    (dim,) = ds[axes[0]].dims
+    return ds.assign_coords({dim: (dim, list(map(", ".join, zip(*columns, strict=True))), {"stacks": " ".join(axes)})})
+
+
+def stacked_in(data: xr.Dataset | xr.DataArray, axis: str) -> list[str]:
+    """The axes that one stands for: mostly just itself."""
+    return data[axis].attrs["stacks"].split() if "stacks" in data[axis].attrs else [axis]
+
+
 def finished(ds: xr.Dataset, name: str) -> xr.DataArray:
     """A variable, with NaN in the replications that are not done."""
     values = ds[name]

@@ -1,16 +1,16 @@
 """Summaries as tables. Every axis is shown: none is pooled over."""
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from mcengine.analysis.means import COUNTS, count_name
-from mcengine.analysis.selection import axes_of, check_axes, label
+from mcengine.analysis.selection import axes_of, check_axes, label, stacked_in
 from mcengine.errors import InputError
 
 MAX_ENTRIES = 1_000_000
@@ -66,6 +66,13 @@ def tables(
     `as_one` gives a single table with every axis, in which a variable repeats along those that it lacks.
     Unless all rest on the same number of replications, each is followed by its count.
     """
+    stacks = {name: axis for axis in axes_of(summary) for name in stacked_in(summary, axis) if name != axis}
+    for axis in set(stacks.values()):
+        if leading := [name for name in rows if name in stacks]:
+            order = " ".join(dict.fromkeys([*leading, *stacks]))
+            summary = summary.sortby(leading)
+            summary[axis].attrs = {"stacks": order}
+            rows = [stacks.get(name, name) for name in rows if name not in leading[1:]]
     check_axes([*rows, *columns], summary)
     if len({*rows, *columns}) < len(rows) + len(columns):
         raise InputError("An axis is named twice among the rows and the columns. Name each once.")
@@ -100,10 +107,9 @@ def records(summary: xr.Dataset, names: Sequence[str]) -> list[dict[str, Any]]:
         fields |= {count.removeprefix("n_"): count for count in COUNTS}
         present = {field: summary[key] for field, key in fields.items() if key in summary}
         arrays = [a.transpose(*summary[name].dims).values.ravel().tolist() for a in xr.broadcast(*present.values())]
-        axes = axes_of(summary[name])
-        points = itertools.product(*(summary[axis].values.tolist() for axis in axes))
-        for point, *numbers in zip(points, *arrays, strict=True):
-            at = dict(zip(axes, point, strict=True))
+        points = _points(summary[name], axes_of(summary[name]), lambda value: value)
+        for row, numbers in enumerate(zip(*arrays, strict=True)):
+            at = {axis: column[row] for axis, column in points.items()}
             found.append({"variable": name, "at": at, **dict(zip(present, numbers, strict=True))})
     return found
 
@@ -132,5 +138,15 @@ def _frame(arrays: dict[str, xr.DataArray], down: list[str], across: list[str]) 
 
 
 def _index(array: xr.DataArray, axes: list[str]) -> pd.Index:
-    labels = [list(map(label, array[axis].values.tolist())) for axis in axes]
-    return pd.MultiIndex.from_product(labels, names=axes) if axes else pd.Index([""])
+    columns = _points(array, axes, label)
+    return pd.MultiIndex.from_arrays(list(columns.values()), names=list(columns)) if axes else pd.Index([""])
+
+
+def _points(array: xr.DataArray, axes: list[str], convert: Callable[[Any], Any]) -> dict[str, NDArray[Any]]:
+    """Every combination of the axes' values, as a column for each."""
+    places = np.indices([array.sizes[axis] for axis in axes])
+    return {
+        name: np.array(list(map(convert, array[name].values.tolist())), object)[along.ravel()]
+        for axis, along in zip(axes, places, strict=True)
+        for name in stacked_in(array, axis)
+    }

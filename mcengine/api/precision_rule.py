@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mcengine._utils.validation import Floats
 from mcengine.analysis import precision
 from mcengine.engine.stopping import StoppingRule
 from mcengine.store.reader import Reader
@@ -28,19 +29,17 @@ class PrecisionRule(StoppingRule):
         if variables := [name for name, variable in record.variables.items() if not variable.per_cell]:
             precision.check(self._goal, variables, sorted({*record.variables, *record.grid.names()} - {*variables}))
 
-    def is_met(self, store: Reader, count: int, cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        from mcengine.store.dataset import open_dataset  # xarray is slow to import
+    def needs(self, store: Reader, count: int, cells: NDArray[np.bool_]) -> Floats:
+        from mcengine.store.blocks import Snapshot
+        from mcengine.store.dataset import View, as_dataset  # xarray is slow to import
 
-        if not (cells.any() and store.record.has_results):
-            return np.zeros_like(cells)
-        rectangle = store.record.rectangle
-        indices = np.nonzero(cells.reshape(rectangle.shape)) if rectangle.shape else ()
-        box = {axis: slice(i.min(), i.max() + 1) for axis, i in zip(rectangle.axes, indices, strict=True)}
-        errors = np.full(rectangle.shape, np.inf)
-        ds = open_dataset(store.files, sort=False).isel(box | {"replication": slice(count)})
-        errors[tuple(box.values())] = precision.errors(ds, self._goal)
+        if not store.record.has_results:
+            return np.full(np.count_nonzero(cells), count + 1.0)
+        view = View.stacked(store.record.cells, cells, dim="_cell")
+        ds = as_dataset(Snapshot(store, store.files.identity()), view, rows=count)
+        errors, guesses = (found[view.addresses["_cell"][cells]] for found in precision.errors(ds, self._goal))
         # The margin keeps the order of summation from deciding a tie.
-        return cells & (errors.ravel() <= self._goal["mcse"] * (1 + 1e-9))
+        return np.where(errors <= self._goal["mcse"] * (1 + 1e-9), count, np.fmax(guesses, count + 1))
 
 
 def checkpoints(at_least: int, cap: int) -> Iterator[int]:

@@ -35,6 +35,9 @@ class RunOptions(TypedDict, total=False):
         Whether to stop at the first failure, and whether to run the failed replications again.
     accept_code_change : bool
         Whether to go on with changed code, provided that replays give the stored values.
+    part : str or tuple of int, optional
+        "K/N" or ``(K, N)``: compute only the K-th of N equal shares, from 1. Parts may run at once, and a plain run
+        afterwards gathers them.
     reuse : list of str or Path
         Stores whose matching cells are taken over.
     callbacks : list of callable
@@ -57,6 +60,7 @@ class RunOptions(TypedDict, total=False):
     fail_fast: bool
     retry_failed: bool
     accept_code_change: bool
+    part: str | tuple[int, int] | None
     reuse: Iterable[str | Path]
     callbacks: Iterable[Callback]
 

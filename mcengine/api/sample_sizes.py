@@ -10,14 +10,14 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from mcengine._utils.audience import phrase
+from mcengine._utils.audience import option, phrase
 from mcengine._utils.validation import MAX_SAMPLE_SIZE, finite_number, whole_number
 from mcengine.analysis.quantities import summary_of
 from mcengine.analysis.search import Answer, Search
 from mcengine.api import sweeps
 from mcengine.api.precision_rule import stopping_rule
 from mcengine.api.run_options import RunOptions, listing_run_options
-from mcengine.engine.run import Run
+from mcengine.engine.run import run_to_end
 from mcengine.engine.runtime import Runtime
 from mcengine.errors import InputError
 from mcengine.experiment.definition import Experiment
@@ -94,12 +94,16 @@ def solve(
     start = min(max(_START, limits[0]), limits[1])
     model = sweeps.planned(_at(experiment, {axis: start}), f"{folder}/unused.zarr", **options)
     record = model.record
+    if model.options.part:
+        raise InputError(
+            f"Each step of a search waits for the last, so it cannot be split. Leave out {option('part')}."
+        )
     if axis in record.shared:
         raise InputError(f"'{axis}' is a shared axis, whose values cost nothing more. Run them all instead.")
     axes = {name: values for name, values in record.grid.axes.items() if name != axis}
     if np.prod([len(values) for values in axes.values()]) > MAX_SEARCHES:
         raise InputError(f"The grid has over {MAX_SEARCHES:,} cells to search. Shorten an axis.")
-    wanted, answers = record.wanted().reshape(record.rectangle.shape), []
+    answers = []
 
     def evaluate(point: dict[str, Value], size: int, count: int) -> tuple[float, float]:
         cell, at = {name: value for name, value in point.items() if name not in record.shared}, point | {axis: size}
@@ -107,7 +111,7 @@ def solve(
         step.replications, step.where = count, None
         name = hashlib.blake2b(ascii(sorted(cell.items())).encode(), digest_size=6).hexdigest()
         sweep = sweeps.planned(step, f"{folder}/{name}.zarr", **options)
-        Run(sweep, runtime, stopping_rule).to_end()
+        run_to_end(sweep, runtime, stopping_rule)
         ds = sweeps.results_of(sweep)
         value, se = _quantity(ds.sel(at).isel(replication=slice(count)), of, truth)
         settings = ", ".join(f"{name} = {each}" for name, each in at.items())
@@ -117,7 +121,7 @@ def solve(
     with Runtime(model.options, progress) as runtime:
         for values in itertools.product(*axes.values()):
             point = dict(zip(axes, values, strict=True))
-            if wanted[tuple(each.index(point.get(name, start)) for name, each in record.rectangle.axes.items())]:
+            if record.cells.among({name: [value] for name, value in point.items()}).any():
                 quantity = functools.cache(functools.partial(evaluate, point))
                 answers.append(Search(quantity, target, rises, *limits, experiment.replications, tolerance).run(start))
             else:

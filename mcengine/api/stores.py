@@ -4,7 +4,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from mcengine.store import summary
-from mcengine.store.files import Location, files_at
+from mcengine.store.files import Location
+from mcengine.store.locations import files_at
 from mcengine.store.reader import Reader
 
 if TYPE_CHECKING:
@@ -12,18 +13,22 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def open(store: Location) -> "xr.Dataset":
+def open(store: Location, *, stacked: bool = False) -> "xr.Dataset":
     """Open a sweep's results. This works while the sweep runs.
 
     Parameters
     ----------
     store : str or Path
         The store's folder or URL.
+    stacked : bool
+        Whether to list the cells that were wanted along one dimension, `cell`, with the axes as its coordinates. That
+        suits a grid of which `where` keeps a small part.
 
     Returns
     -------
     xarray.Dataset
-        Lazy, with numeric axes sorted. Reading it raises an error if a chunk has gone, or the store was replaced.
+        Lazy, with numeric axes sorted. Reading it raises an error if a file has gone or lacks results, or if the store
+        was replaced.
 
     Examples
     --------
@@ -32,9 +37,11 @@ def open(store: Location) -> "xr.Dataset":
     >>> mc.open("sweep.zarr").estimate.dims
     ('n', 'replication')
     """
-    from mcengine.store.dataset import open_dataset
+    from mcengine.store.dataset import View, as_dataset, open_snapshot
 
-    return open_dataset(files_at(store))
+    snapshot = open_snapshot(files_at(store))
+    cells = snapshot.store.record.cells
+    return as_dataset(snapshot, View.stacked(cells, cells.among({})) if stacked else None)
 
 
 def status(store: Location) -> summary.Summary:
@@ -85,7 +92,7 @@ def problems(store: Location) -> "pd.DataFrame":
     import pandas as pd
 
     reader = Reader.at(store)
-    found, axes = summary.problems(reader), list(reader.record.rectangle.axes)
+    found, axes = summary.problems(reader), list(reader.record.cells.axes)
     table = pd.DataFrame(map(asdict, found), columns=["kind", "message", "count", "first_replication", "traceback"])
     cells = pd.DataFrame([problem.cell for problem in found], columns=axes, index=table.index)
     return pd.concat([cells, table], axis=1)

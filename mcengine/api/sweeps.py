@@ -10,15 +10,16 @@ from mcengine._utils.audience import phrase
 from mcengine.api import stores
 from mcengine.api.precision_rule import stopping_rule
 from mcengine.api.run_options import RunOptions, listing_run_options
-from mcengine.engine import debugging
-from mcengine.engine.run import Run
+from mcengine.engine import debugging, repairing
+from mcengine.engine.run import run_to_end
 from mcengine.engine.runtime import Runtime
 from mcengine.engine.sweep import Sweep, resolve, resolve_stored
 from mcengine.errors import InputError
 from mcengine.executors.options import Options
 from mcengine.experiment.definition import Experiment
 from mcengine.store import verification
-from mcengine.store.files import Location, files_at
+from mcengine.store.files import Location
+from mcengine.store.locations import files_at
 from mcengine.store.reader import Reader
 
 if TYPE_CHECKING:
@@ -176,19 +177,12 @@ def verify(
     {}
     """
     files = files_at(store)
-    sweep = stored(store, study, **options) if repair else None
-    try:
-        if repair:
-            files.lock()
-        reader = Reader(files)
-        found = verification.faults(reader)
-        if sweep is not None and found:
-            verification.reopen_damaged(reader, found)
-    finally:
-        files.unlock()
-    if sweep is not None and found:
-        finish(sweep, progress)
-    return {fault.file: fault.problem for fault in found}
+    if not repair:
+        return verification.examined(files)[1]
+    sweep = stored(store, study, reader=Reader.of(files, damage=[]), **options)
+    if found := repairing.reopen_damaged(sweep):
+        finish(resolve_stored(files, sweep.options, study), progress)
+    return found
 
 
 def planned(experiment: Experiment | Location, store: Location | None, **options: Any) -> Sweep:
@@ -208,8 +202,8 @@ def default_store(experiment: Experiment, ending: str) -> Path:
     return Path("results", experiment.file.stem + ending)
 
 
-def stored(store: Location, study: Any = None, **options: Any) -> Sweep:
-    return resolve_stored(files_at(store), Options(**options), study)
+def stored(store: Location, study: Any = None, *, reader: Reader | None = None, **options: Any) -> Sweep:
+    return resolve_stored(reader.files if reader else files_at(store), Options(**options), study, reader)
 
 
 def replayer(
@@ -217,12 +211,12 @@ def replayer(
 ) -> Callable[[], dict[str, Any]]:
     """Raises the errors of input now, and those of the study when it is called."""
     sweep = stored(store, study, accept_code_change=True)
-    return functools.partial(debugging.replay, sweep, *debugging.locate(Reader(sweep.files), cell, replication))
+    return functools.partial(debugging.replay, sweep, *debugging.locate(Reader.of(sweep.files), cell, replication))
 
 
 def finish(sweep: Sweep, progress: bool | None = None) -> int:
     with Runtime(sweep.options, progress) as runtime:
-        return Run(sweep, runtime, stopping_rule).to_end()
+        return run_to_end(sweep, runtime, stopping_rule)
 
 
 def results_of(sweep: Sweep) -> "xr.Dataset":

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,10 +51,9 @@ def show(
 
     if form not in FORMATS:
         raise InputError(f"There is no format '{form}'. {suggest(form, FORMATS)}")
-    ds = _selected(store, selection, level)
-    found, shown = summary_to_show(
-        ds, names(variables), names(measures), assignments([compare] if compare else []), summary, number_or_name(truth)
-    )
+    reference = assignments([compare] if compare else [])
+    ds = _selected(store, selection, level, apart=[*names(columns), *reference])
+    found, shown = summary_to_show(ds, names(variables), names(measures), reference, summary, number_or_name(truth))
     if as_json:
         common.print_json(tables.records(found, shown))
         return
@@ -88,7 +88,7 @@ def plot(
     """Draw results, with a panel for each value of the axes left over."""
     from mcengine.analysis import plots
 
-    ds = _selected(store, selection, level)
+    ds = _selected(store, selection, level, apart=[x, y, hue])
     output = output or beside(store, ".png")
     if output.suffix.lower() not in _PICTURES:
         raise InputError(f"{output} is not a kind of picture that can be written. {suggest(output.suffix, _PICTURES)}")
@@ -128,7 +128,7 @@ def report(
         notice=summary.cap_notice(reader.record),
         design=description.design(reader.record),
         problems=summary.problems(reader),
-        provenance=description.provenance(reader.layout),
+        provenance=description.provenance(reader.now.layout),
     )
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(page, encoding="utf-8")
@@ -150,11 +150,11 @@ def export(
     print(f"Wrote {output}")
 
 
-def _selected(store: str, selection: list[str] | None, level: str | None = None) -> "xr.Dataset":
-    from mcengine.analysis.selection import select
+def _selected(
+    store: str, selection: list[str] | None, level: str | None = None, apart: Sequence[str | None] = ()
+) -> "xr.Dataset":
     from mcengine.analysis.targets import with_level
-    from mcengine.store.dataset import open_dataset
-    from mcengine.store.files import files_at
+    from mcengine.api.views import selected
 
-    ds = select(open_dataset(files_at(store)), assignments(selection))
+    ds = selected(store, assignments(selection), apart)
     return ds if level is None else with_level(ds, number_or_name(level))

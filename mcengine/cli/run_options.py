@@ -18,6 +18,7 @@ _OPTIONS: dict[str, tuple[type, str | None, str]] = {
     "cluster": (str, "FILE", "Run on the batch system that this file describes."),
     "dashboard": (bool, None, "Serve Dask's dashboard on the loopback interface."),
     "wait": (str, "TIME", "Give up after this long without a worker.  [default: 10m; in a queue, never]"),
+    "part": (str, "K/N", "Compute the K-th of N equal shares, for job arrays. A plain run gathers them."),
     "max_time": (str, "TIME", "Save and stop after this long, such as 3h50m."),
     "fail_fast": (bool, None, "Stop at the first replication that fails."),
     "retry_failed": (bool, None, "Run the failed replications again."),

@@ -3,19 +3,20 @@
 import math
 import time
 
+from mcengine.engine.copying import EqualCells
 from mcengine.engine.events import Callback, Progress
 from mcengine.experiment.spans import SpanResult
 from mcengine.store.writer import Writer
 
-_FLUSH_SECONDS = (1.0, 4.0)
+_SAVE_SECONDS = (1.0, 4.0)
 _VERDICT_SECONDS = 3.5
 
 
 class Committer:
-    def __init__(self, store: Writer, emit: Callback) -> None:
-        self._store, self._emit = store, emit
+    def __init__(self, store: Writer, equal_cells: EqualCells, emit: Callback) -> None:
+        self._store, self._equal_cells, self._emit = store, equal_cells, emit
         self.finished = self.failed = self.total = 0
-        self._flush_at = time.monotonic() + _FLUSH_SECONDS[0]
+        self._save_at = time.monotonic() + _SAVE_SECONDS[0]
         self._first_result_at = math.inf
 
     def expect(self, remaining: int) -> None:
@@ -23,7 +24,7 @@ class Committer:
         self.report()
 
     def add(self, result: SpanResult) -> None:
-        self._store.add(result)
+        self._equal_cells.add(result)
         self.finished += result.length
         self.failed += len(result.failures())
 
@@ -35,7 +36,7 @@ class Committer:
         began = time.monotonic()
         if self.finished:
             self._first_result_at = min(self._first_result_at, began)
-        if began > self._flush_at and not (awaits_verdict and began < self._first_result_at + _VERDICT_SECONDS):
-            self._store.flush()
-            shortest, longest = _FLUSH_SECONDS
-            self._flush_at = began + min(max(50 * (time.monotonic() - began), shortest), longest)
+        is_due = began > self._save_at and not (awaits_verdict and began < self._first_result_at + _VERDICT_SECONDS)
+        if is_due and self._store.save(share_done=self.finished / max(self.total, 1)):
+            shortest, longest = _SAVE_SECONDS
+            self._save_at = began + min(max((began - self._first_result_at) / 4, shortest), longest)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from mcengine._utils.statuses import Status
 from mcengine._utils.validation import Ints
 from mcengine.engine import merging
 from mcengine.engine.checks.agreement import select_shared
@@ -14,16 +13,22 @@ from mcengine.engine.checks.inputs import Changes, changes_since
 from mcengine.engine.checks.stored_results import Replays
 from mcengine.engine.driver import Driver
 from mcengine.engine.interruption import StopRequest
-from mcengine.engine.plan import pending
 from mcengine.engine.sweep import Sweep
 from mcengine.errors import InputError
-from mcengine.experiment.spans import Span, SpanResult
+from mcengine.experiment.cell_list import NONE
+from mcengine.experiment.span_set import SpanSet
+from mcengine.experiment.spans import SpanResult
 from mcengine.experiment.study import Outputs
-from mcengine.store.reader import LiveReader, Reader
+from mcengine.store.reader import Reader
 from mcengine.store.writer import Writer
 
-NONE = -1
-_RESULT_BYTES = 8 * 2**20
+_RESULT_BYTES, _RESULT_ROWS = 8 * 2**20, 2**17
+
+
+def best_of(equals: Ints, merit: Ints) -> Ints:
+    """For each cell, the one of most merit among those that are equal to it."""
+    order = np.lexsort((-merit, equals))
+    return order[equals[order].searchsorted(equals)]
 
 
 def best_matches(keys: NDArray[np.bytes_], candidates: NDArray[np.bytes_], merit: Ints) -> Ints:
@@ -33,40 +38,64 @@ def best_matches(keys: NDArray[np.bytes_], candidates: NDArray[np.bytes_], merit
     return np.where((candidates[found] == keys) & (merit[found] > 0), found, NONE)
 
 
-def finished(counts: Ints) -> Ints:
-    return counts[Status.DONE] + counts[Status.FAILED]
-
-
 def copy_finished(
     source: Reader,
     origins: Ints,
     target: Writer,
+    wanted: SpanSet,
     stop: StopRequest,
     convert: Callable[[SpanResult], SpanResult] = lambda result: result,
 ) -> int:
-    """Fill each cell's pending replications from its origin in `source`, and return how many that was."""
-    rows, count = max(1, _RESULT_BYTES // source.record.row_bytes()), 0
-    for span in pending(target, origins != NONE, source.record.replications):
-        for first in range(span.start, span.stop, rows):
-            for part in source.finished(Span(int(origins[span.position]), first, min(first + rows, span.stop))):
-                target.add(convert(replace(source.read(part), position=span.position)))
-                source.cache.trim()
-                stop.check()
-                count += part.length
-    return count
+    """Fill what is `wanted` of each cell from its origin in `source`, and return how many replications that was."""
+    cells = np.flatnonzero(origins != NONE)
+    available = wanted & source.now.finished.moved(origins[cells], cells)
+    for piece in available.pieces(min(max(_RESULT_BYTES // source.record.row_bytes(), 1), _RESULT_ROWS)):
+        spans = list(piece)
+        results = source.read([span._replace(position=origins.item(span.position)) for span in spans])
+        for span, result in zip(spans, results, strict=True):
+            target.add(convert(replace(result, position=span.position)))
+        stop.check()
+    target.pack()
+    return available.size
 
 
-def share_among_equals(store: Writer, keys: NDArray[np.bytes_], stop: StopRequest) -> Ints:
-    """Give each cell what an equal one has, and return the counts of each status afterwards."""
-    counts = store.counts()
-    origins = best_matches(keys, keys, finished(counts))
-    origins[(origins == np.arange(origins.size)) | (counts[Status.PENDING] == 0)] = NONE
-    return store.counts() if copy_finished(store, origins, store, stop) else counts
+class EqualCells:
+    """Of cells that are equal, only the one that wants most is computed. The others get its results as they come."""
 
+    def __init__(self, equals: Ints, store: Writer, share: SpanSet, stop: StopRequest) -> None:
+        self._equals, self._store, self._share, self._stop = equals, store, share, stop
+        self._positions = np.arange(equals.size)
+        self._are_any = bool((equals != self._positions).any())
+        self._followers: dict[int, list[tuple[int, int]]] = {}
+        self.leads: NDArray[np.bool_] = np.ones(equals.size, bool)
 
-def leading_cells(keys: NDArray[np.bytes_], wanted: Ints) -> NDArray[np.bool_]:
-    """Of equal cells, only the one that wants most is computed."""
-    return best_matches(keys, keys, wanted) == np.arange(keys.size)
+    def catch_up(self) -> None:
+        """Give each cell what an equal one has."""
+        store = self._store
+        store.pack()
+        if self._are_any:
+            origins = best_of(self._equals, store.now.finished.counts(self._equals.size))
+            copy_finished(store, origins, store, store.pending & self._share, self._stop)
+
+    def to_compute(self, pending: SpanSet) -> SpanSet:
+        if not self._are_any:
+            return pending
+        limits = self._store.now.limits
+        leaders = best_of(self._equals, limits)
+        self.leads = leaders == self._positions
+        led = pending.in_cells(self._positions[self.leads])
+        copies = led.moved(leaders[~self.leads], self._positions[~self.leads]) & self._store.now.wanted
+        self._followers = {}
+        for position in np.setdiff1d(copies.cells(), (copies - pending).cells()).tolist():  # the rest catch up later
+            self._followers.setdefault(leaders.item(position), []).append((position, limits.item(position)))
+        return led
+
+    def add(self, result: SpanResult) -> None:
+        self._store.add(result)
+        for position, limit in self._followers.get(result.position, ()):
+            if result.start < limit:
+                part = result if result.stop <= limit else result.part(result.start, limit)
+                self._store.add(replace(part, position=position))
 
 
 @dataclass(frozen=True)
@@ -82,7 +111,7 @@ class OldStore:
 
     @classmethod
     def open(cls, sweep: Sweep, location: str, driver: Driver) -> "OldStore":
-        reader = LiveReader.at(location)
+        reader = Reader.at(location)
         old, new = reader.record, sweep.record
         differences = merging.foundation_differences(old, new)
         for name, values in new.shared.items():
@@ -92,9 +121,9 @@ class OldStore:
             raise InputError("\n  ".join([f"{location} cannot be reused:", *differences]) + "\nLeave it out.")
         changes = changes_since(old, sweep.loaded, sweep.project)
         sweep.check_consent(changes, old, location)
-        counts = reader.counts()
-        origins = best_matches(sweep.keys, sweep.cells_of(old).keys(range(old.rectangle.size)), finished(counts))
-        done = np.isin(np.arange(old.rectangle.size), origins) * counts[Status.DONE]
+        keys, old_keys = (sweep.cells_of(record).keys(range(record.cells.size)) for record in (new, old))
+        origins = best_matches(keys, old_keys, reader.now.finished.counts(old.cells.size))
+        done = reader.done.in_cells(origins[origins != NONE])
         examples = Replays(sweep, driver, reader, done, changes).check().examples
         if lacking := {name for one in examples for name in one.outputs | one.per_cell} - old.variables.keys():
             raise InputError(
@@ -121,4 +150,5 @@ class OldStore:
             result.labels = {k: v for k, v in result.labels.items() if k in result.outputs or k in result.per_cell}
             return result
 
-        return copy_finished(self.reader, self.origins, target, stop, convert)
+        wanted = SpanSet.before(target.record.wanted()) - target.now.finished
+        return copy_finished(self.reader, self.origins, target, wanted, stop, convert)

@@ -7,32 +7,31 @@ import numpy as np
 
 from mcengine._random.global_generators import SET_UP, Seeding, preserved, shielded_imports
 from mcengine._random.streams import Streams
-from mcengine._utils.statuses import Status
 from mcengine._utils.validation import Floats, pick, whole_number
-from mcengine.engine.plan import find
 from mcengine.engine.sweep import Sweep
 from mcengine.errors import InputError, suggest
 from mcengine.experiment.labels import FixedDimensions, Labelled, placed, union
 from mcengine.experiment.outputs import as_array
+from mcengine.experiment.span_set import STRIDE
 from mcengine.provenance.loading import importing_from
 from mcengine.store.reader import Reader
 
 
 def locate(store: Reader, cell: Mapping[str, Any], replication: int | None) -> tuple[int, int]:
     """The position and number of a replication. Without a number, the first that failed in those cells."""
-    rectangle = store.record.rectangle
+    cells = store.record.cells
     for name in cell:
-        if name not in rectangle.axes:
-            raise InputError(f"'{name}' is not an axis of cells. {suggest(name, rectangle.axes)}")
-    selection: dict[str, Any] = rectangle.axes | {k: [pick(k, v, rectangle.axes[k])] for k, v in cell.items()}
-    positions = rectangle.positions(selection).ravel()
+        if name not in cells.axes:
+            raise InputError(f"'{name}' is not an axis of cells. {suggest(name, cells.axes)}")
+    positions = np.flatnonzero(cells.among({k: [pick(k, v, cells.axes[k])] for k, v in cell.items()}))
+    if not positions.size:
+        raise InputError("That cell was left out of the sweep. Choose another.")
     if replication is None:
-        failing = positions[store.counts()[Status.FAILED, positions] > 0]
-        if not failing.size:
+        if not (failed := store.now.failed.in_cells(positions)):
             raise InputError("No replication has failed there. Give the number of the replication to replay.")
-        return int(failing[0]), int(find(store, int(failing[0]), Status.FAILED)[0])
+        return divmod(int(failed.starts[cells.places[failed.positions].argmin()]), STRIDE)
     if positions.size > 1:
-        open_axes = [name for name, values in selection.items() if len(values) > 1]
+        open_axes = [name for name, along in zip(cells.axes, cells.indices, strict=True) if np.ptp(along[positions])]
         raise InputError(f"Choose one cell: give a value for {', '.join(open_axes)}.")
     return int(positions[0]), whole_number("replication", replication, 0, store.record.replications - 1)
 

@@ -13,7 +13,7 @@ from mcengine.engine.runtime import Runtime
 from mcengine.errors import SweepError
 from mcengine.executors.batch import Batch, BatchResult, Job, LogLine
 from mcengine.executors.tasks import WorkerLost
-from mcengine.experiment.cells import Rectangle
+from mcengine.experiment.cell_list import CellList
 from mcengine.experiment.spans import SpanResult
 
 BATCHES_A_SECOND = 50
@@ -71,7 +71,8 @@ class Driver:
                 continue
             plan.put_first(reply.unfinished)
             self._learn(reply)
-            _log(reply.log, plan.cells.rectangle)
+            plan.learn(reply)
+            _log(reply.log, plan.cells.listed)
             yield reply.results
 
     @property
@@ -108,11 +109,11 @@ class Driver:
             self._row_bytes = max(self._row_bytes, sum(sizes))
 
 
-def _log(lines: list[LogLine], rectangle: Rectangle) -> None:
+def _log(lines: list[LogLine], cells: CellList) -> None:
     for position, replication, fields in lines:
         if fields["name"] == "root" or fields["levelno"] >= logging.getLogger(fields["name"]).level:
-            text = f"{rectangle.describe(position)}, replication {replication}: {fields['msg']}"
-            place = {"name": study_logger.name, "cell": rectangle.coordinates(position), "replication": replication}
+            text = f"{cells.describe(position)}, replication {replication}: {fields['msg']}"
+            place = {"name": study_logger.name, "cell": cells.coordinates(position), "replication": replication}
             study_logger.handle(logging.makeLogRecord(fields | place | {"msg": text}))
 
 

@@ -15,7 +15,7 @@ class FailureWatch:
     """For one round. Unless the store has results, the study is in doubt until it has succeeded once."""
 
     def __init__(self, committer: Committer, plan: Plan, fail_fast: bool, is_first_try: bool) -> None:
-        self._committer, self._rectangle = committer, plan.cells.rectangle
+        self._committer, self._cells = committer, plan.cells.listed
         self._fail_fast, self._is_first_try = fail_fast, is_first_try
         self._awaited = {span.position for span in plan.probes}
         """Cells that must be heard from before the study counts as failing everywhere."""
@@ -46,5 +46,5 @@ class FailureWatch:
 
     def _describe(self, result: SpanResult) -> str:
         replication = min(result.failures())
-        note, cell = result.notes[replication], self._rectangle.describe(result.position)
+        note, cell = result.notes[replication], self._cells.describe(result.position)
         return f"Replication {replication} at {cell}:\n{note.traceback}{note.error}"

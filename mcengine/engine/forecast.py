@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 from dask.system import CPU_COUNT
 
-from mcengine._utils.statuses import Status
 from mcengine._utils.validation import Ints
-from mcengine.engine.copying import NONE, best_matches, finished, leading_cells
+from mcengine.engine.copying import best_of
 from mcengine.engine.driver import Driver
+from mcengine.engine.parts import share_of
 from mcengine.engine.plan import Plan
 from mcengine.engine.runtime import Runtime
 from mcengine.engine.sweep import Sweep
 from mcengine.executors.options import Options
+from mcengine.experiment.span_set import SpanSet
 from mcengine.experiment.spans import Span
-from mcengine.store.reader import Reader
 from mcengine.store.record import Record
 from mcengine.store.schema import with_outputs
 
@@ -37,17 +37,16 @@ class Forecast:
 
 
 def forecast(sweep: Sweep) -> Forecast:
-    wanted = sweep.record.wanted()
-    positions = np.flatnonzero(wanted)
-    keys = sweep.keys[positions]
-    is_lead = leading_cells(keys, wanted[positions])
-    have = _finished(sweep)[positions]
-    best = best_matches(keys, keys, have)
-    remaining = np.where(is_lead, wanted[positions] - np.where(best == NONE, 0, have[best]), 0).clip(0)
-    record, cost = _trial(sweep, [(int(positions[i]), int(remaining[i])) for i in _sample(remaining)])
+    wanted, have = sweep.record.wanted(), _finished(sweep)
+    is_lead = best_of(sweep.equals, wanted) == np.arange(wanted.size)
+    left = SpanSet.before(wanted * is_lead) - have.moved(
+        best_of(sweep.equals, have.counts(wanted.size)), np.arange(wanted.size)
+    )
+    remaining = (left & share_of(sweep)).counts(wanted.size)
+    record, cost = _trial(sweep, [(i, int(remaining[i])) for i in _sample(remaining)])
     total, workers = int(remaining.sum()), _workers(sweep.options)
     seconds = cost * total / max(min(workers, total), 1)
-    return Forecast(positions.size, int(is_lead.sum()), total, int(wanted.sum()) * record.row_bytes(), workers, seconds)
+    return Forecast(wanted.size, int(is_lead.sum()), total, int(wanted.sum()) * record.row_bytes(), workers, seconds)
 
 
 def _trial(sweep: Sweep, cells: list[tuple[int, int]]) -> tuple[Record, float]:
@@ -79,14 +78,11 @@ def _workers(options: Options) -> int:
     return file.jobs * file.settings["cores"]
 
 
-def _finished(sweep: Sweep) -> Ints:
-    """How many replications of each cell need not run again."""
-    have = np.zeros(sweep.record.rectangle.size, np.int64)
-    if sweep.stored is not None and sweep.stored.record.shared == sweep.record.shared:
-        counts = Reader(sweep.files, sweep.stored).counts()
-        places = sweep.record.rectangle.positions(sweep.stored.record.rectangle.axes).ravel()
-        have[places] = counts[Status.DONE] if sweep.options.retry_failed else finished(counts)
-    return have
+def _finished(sweep: Sweep) -> SpanSet:
+    """The replications that need not run again."""
+    if sweep.stored is None or sweep.stored.record.shared != sweep.record.shared:
+        return SpanSet()
+    return sweep.stored.done if sweep.options.retry_failed else sweep.stored.now.finished
 
 
 def _sample(remaining: Ints) -> list[int]:

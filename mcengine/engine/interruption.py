@@ -1,6 +1,5 @@
 """Ctrl-C, SIGTERM and `max_time`, turned into a request that the driver honours between two writes."""
 
-import math
 import signal
 import threading
 import time
@@ -12,8 +11,8 @@ from mcengine.errors import Interrupted, SweepError
 
 
 class StopRequest:
-    def __init__(self, max_time: float | None) -> None:
-        self._deadline = time.monotonic() + (max_time or math.inf)
+    def __init__(self, deadline: float) -> None:
+        self._deadline = deadline
         self._reason: str | None = None
         self._previous: dict[int, Any] = {}
 

@@ -1,20 +1,21 @@
 """Whether an experiment belongs in a store, and what the store becomes with it."""
 
 import difflib
+import math
 from dataclasses import replace
-
-import numpy as np
 
 from mcengine._utils.audience import option, phrase
 from mcengine.engine.checks.inputs import Changes
 from mcengine.errors import InputError
+from mcengine.experiment.cell_list import MAX_RECTANGLE, too_many_cells
 from mcengine.experiment.cells import Cells
 from mcengine.experiment.grid import Grid
 from mcengine.experiment.study import Study
-from mcengine.experiment.values import kind_of
+from mcengine.experiment.values import MAX_CELLS, column, kind_of
 from mcengine.provenance.loading import LoadedStudy
-from mcengine.store.record import Record, Request, column
+from mcengine.store.record import Record, Request
 
+MAX_TOTAL_REPLICATIONS = 10**10
 _SHOWN_LINES = 40
 
 
@@ -38,13 +39,27 @@ def merge(stored: Record, asked: Record, study: Study, store: str) -> Record:
         old.constants | new.constants,
     )
     requests = stored.requests + [one for one in asked.requests if not _covered(one, stored)]
-    merged = replace(stored, study=asked.study, grid=grid, requests=requests)
-    merged.rectangle.check_size(merged.replications)
+    if math.prod(map(len, (axes := grid.axes_but(study.shared)).values())) > MAX_RECTANGLE:
+        raise too_many_cells(axes, MAX_RECTANGLE)
+    cells = stored.cells.including(asked.cells.on(axes))
+    merged = replace(stored, study=asked.study, grid=grid, requests=requests, cells=cells)
+    check_size(merged)
     for side, change in ((stored, "is new, and changes stored cells"), (asked, "is no longer given")):
         lacking = grid.constants.keys() - side.grid.constants.keys() - set(study.shared)
         if lacking and not _same_cells(side, merged, study):
             raise refusal(store, [f"{k} = {grid.constants[k]!r} {change}" for k in sorted(lacking)], remedy)
     return merged
+
+
+def check_size(record: Record) -> None:
+    """Only what is wanted counts: neither the cells that `where` leaves out, nor the cap of `precision`."""
+    if (cells := record.cells.size) > MAX_CELLS:
+        raise InputError(f"The store would have {cells:,} cells, and the limit is {MAX_CELLS:,}. Split the experiment.")
+    if (required := record.required()).sum() > MAX_TOTAL_REPLICATIONS:
+        raise InputError(
+            f"{cells:,} cells × {required.max():,} replications is past the limit of {MAX_TOTAL_REPLICATIONS:,} in "
+            "all. Lower replications, or split the experiment."
+        )
 
 
 def foundation_differences(stored: Record, asked: Record) -> list[str]:
@@ -107,7 +122,7 @@ def _grid_differences(stored: Record, asked: Record) -> list[str]:
             found.append(f"'{key}' is set by '{owner[key]}' in the store, and by '{axis}' here")
         elif key in owner:
             had = old.along_cases(key, axis)
-            if column(had).dtype != column(had + new.along_cases(key, axis)).dtype:
+            if column(had, True).dtype != column(had + new.along_cases(key, axis), True).dtype:
                 found.append(f"'{key}' is a number in the store, and text or a vector here")
     return found
 
@@ -123,9 +138,9 @@ def _role(record: Record, name: str) -> str:
 
 def _same_cells(part: Record, whole: Record, study: Study) -> bool:
     """Whether the constants that only `whole` has leave the cells that `part` wants as they are."""
-    wanted = np.flatnonzero(part.wanted())
+    wanted = range(part.cells.size)
     alone, together = (
-        Cells(study, replace(part.grid, constants=side.grid.constants), part.seed, tuple(part.same_data))
+        Cells(study, replace(part.grid, constants=side.grid.constants), part.cells, part.seed, tuple(part.same_data))
         for side in (part, whole)
     )
     return bool((alone.keys(wanted) == together.keys(wanted)).all())

@@ -6,7 +6,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from mcengine._utils.statuses import Status
+import numpy as np
+
 from mcengine.engine.checks.agreement import check_rerun
 from mcengine.engine.checks.inputs import InputLog
 from mcengine.engine.checks.stored_results import Replays
@@ -15,66 +16,84 @@ from mcengine.engine.plan import Plan, spread
 from mcengine.engine.stopping import Rounds
 from mcengine.engine.sweep import Sweep
 from mcengine.experiment.spans import Span
-from mcengine.store import migration
-from mcengine.store.layout import Layout
+from mcengine.store import zarr_group
+from mcengine.store.owner import Owner, create
+from mcengine.store.reader import Reader
 from mcengine.store.record import Record
 from mcengine.store.schema import with_outputs
-from mcengine.store.writer import Writer
 
 
-def lock(sweep: Sweep) -> None:
-    """A store that does not exist yet is locked as it is made."""
-    if sweep.stored is not None:
-        sweep.files.lock()
-        if Layout.read(sweep.files).record != sweep.stored.record:
-            raise sweep.files.busy()
-
-
-def reconcile(sweep: Sweep, driver: Driver, rounds: Rounds, inputs: InputLog) -> Writer | None:
-    """The store, with all that the sweep wants marked as pending. None if there is nothing to do."""
+def lock(sweep: Sweep) -> Reader | None:
+    """The store as it is now that nobody else can change it. One that does not exist yet is locked as it is made."""
     if sweep.stored is None:
-        driver.workers.executor.poll()  # a cluster that cannot be reached leaves no store behind
-        layout = Layout.of(replace(sweep.record, inputs=sweep.changes.inputs), sweep.loaded.study.attributes)
-        migration.create(sweep.files, layout)
-        return _writer(sweep, layout)
-    store, old = _writer(sweep, sweep.stored), sweep.stored.record
-    counts = store.counts()
-    retries = sweep.options.retry_failed and counts[Status.FAILED].any()
-    grows = replace(sweep.record, study=old.study) != old or sweep.has_new_code
-    has_work = counts[Status.PENDING].any() or retries or (old.has_precision and old.capped is None)
-    if not (grows or has_work or sweep.changes.need_replay):
-        store.amend(inputs=sweep.changes.inputs)
-        store.flush()
         return None
-    replays = Replays(sweep, driver, store, counts[Status.DONE], sweep.changes).check()
-    news: dict[str, Any] = {"inputs": inputs.updated(sweep.changes.inputs), "accepted_changes": _accepted(old, replays)}
-    record = replace(sweep.record, **news)
-    for result in replays.examples:
-        record = with_outputs(record, result, sweep.loaded.study.labels)
-    rounds.check(record)
+    sweep.files.lock()
+    store = Reader.of(sweep.files)
+    if store.record == sweep.stored.record:
+        return store
+    if store.ledger.revision and store.ledger.revision == sweep.stored.ledger.revision:  # only parts have saved
+        return sweep.stored
+    raise sweep.files.busy()
+
+
+def reconcile(sweep: Sweep, stored: Reader | None, driver: Driver, rounds: Rounds, inputs: InputLog) -> Owner | None:
+    """The store, with all that the sweep wants marked as pending. None if there is nothing to do."""
+    if stored is None:
+        driver.workers.executor.poll()  # a cluster that cannot be reached leaves no store behind
+        record = replace(sweep.record, inputs=sweep.changes.inputs)
+        return owner_of(create(sweep.files, record, sweep.loaded.study), sweep)
+    old, retries = stored.record, sweep.options.retry_failed and bool(stored.now.failed)
+    has_work = bool(stored.pending) or retries or (old.has_precision and old.capped is None)
+    if not (sweep.grows or has_work or sweep.changes.need_replay):
+        _tidy(sweep, stored, driver)
+        return None
+    record = checked(sweep, stored, driver, rounds, inputs)
     has_new_outputs = len(record.variables) > len(old.variables)
-    if grows or has_new_outputs:
+    if sweep.grows or has_new_outputs:
         _try_new_cells(sweep, driver, old, record)
-        widens = any(record.shared.get(name) != values for name, values in old.shared.items())
-        store.migrate(record, functools.partial(migration.add_cells, rerun=has_new_outputs or widens))
-    else:
-        store.migrate(replace(old, **news), migration.mend_metadata)
+    store = owner_of(stored, sweep)
+    store.take_over(driver.runtime.stop.check)
+    widens = any(record.shared.get(name) != values for name, values in old.shared.items())
+    is_undecided = record.has_precision and (sweep.grows or has_work or has_new_outputs)
+    record = replace(record, capped=None) if is_undecided else record
+    store.grow(record, reruns=has_new_outputs or widens, is_new_epoch=sweep.changes.need_consent)
     if retries:
-        store.relabel(Status.FAILED, Status.PENDING)
+        store.reopen(store.now.failed)
     return store
 
 
-def _writer(sweep: Sweep, layout: Layout) -> Writer:
+def checked(sweep: Sweep, stored: Reader, driver: Driver, rounds: Rounds, inputs: InputLog) -> Record:
+    """What the store is to hold, once replays have shown that the study still gives its values."""
+    replays = Replays(sweep, driver, stored, stored.done, sweep.changes).check()
+    accepted = _accepted(stored.record, replays)
+    record = replace(sweep.record, inputs=inputs.updated(sweep.changes.inputs), accepted_changes=accepted)
+    for result in replays.examples:
+        record = with_outputs(record, result, sweep.loaded.study.labels)
+    rounds.check(record)
+    return record
+
+
+def owner_of(stored: Reader, sweep: Sweep) -> Owner:
     study = sweep.loaded.study
-    return Writer(sweep.files, layout, study, functools.partial(check_rerun, study.unrepeatable))
+    return Owner(stored, study, functools.partial(check_rerun, study.unrepeatable))
+
+
+def _tidy(sweep: Sweep, stored: Reader, driver: Driver) -> None:
+    """Gather what parts or a killed run have left. A finished store of format 1 stays as it is."""
+    ledger = stored.ledger
+    if stored.found or not ledger.is_at_rest or sweep.changes.inputs != stored.record.inputs:
+        store = owner_of(stored, sweep)
+        store.take_over(driver.runtime.stop.check)
+        store.amend(inputs=sweep.changes.inputs)
+        store.close()
+    elif ledger.revision:
+        zarr_group.mend(sweep.files, ledger)
 
 
 def _try_new_cells(sweep: Sweep, driver: Driver, old: Record, record: Record) -> None:
     """A request stays for good, so new cells must show outputs that fit before it is made."""
-    is_new = record.wanted() > 0
-    old_positions = record.rectangle.positions(old.rectangle.axes).ravel()
-    is_new[old_positions[old.wanted() > 0]] = False
-    trial = [Span(position, 0, 1, is_replay=True) for position in spread(record.rectangle, is_new, 4).tolist()]
+    positions = spread(record.cells, np.arange(old.cells.size, record.cells.size), 4).tolist()
+    trial = [Span(position, 0, 1, is_replay=True) for position in positions]
     for result in itertools.chain.from_iterable(driver.execute(Plan.of(sweep.cells, trial), budget=1.0)):
         record = with_outputs(record, result, sweep.loaded.study.labels)
 
@@ -85,5 +104,5 @@ def _accepted(old: Record, replays: Replays) -> list[dict[str, Any]]:
     changed = [*changes.code, *changes.file_names, *changes.libraries]
     if not (changed and replays.count):
         return old.accepted_changes
-    counts = {"replayed": replays.count, "stored": int(replays.done.sum())}
+    counts = {"replayed": replays.count, "stored": replays.done.size}
     return [*old.accepted_changes, {"date": f"{datetime.now(UTC):%Y-%m-%d}", "changed": changed} | counts]

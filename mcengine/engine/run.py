@@ -1,28 +1,62 @@
 """One run of a sweep: reconcile with the store, and then in each round plan, execute and commit."""
 
 import contextlib
+import itertools
+import random
+import time
 from collections.abc import Iterator
 
 import numpy as np
 
 from mcengine._utils.audience import phrase
-from mcengine._utils.statuses import Status
 from mcengine.engine.checks.audit import Audit, UnsoundSpan
 from mcengine.engine.checks.inputs import InputLog
 from mcengine.engine.commit import Committer
-from mcengine.engine.copying import OldStore, finished, leading_cells, share_among_equals
+from mcengine.engine.copying import EqualCells, OldStore
 from mcengine.engine.driver import Driver
 from mcengine.engine.events import Message, Progress, log_event
 from mcengine.engine.failures import FailureWatch
+from mcengine.engine.pace import Pace
+from mcengine.engine.parts import changes_record, share_of
 from mcengine.engine.plan import Plan, plan_round
-from mcengine.engine.reconcile import lock, reconcile
+from mcengine.engine.reconcile import checked, lock, reconcile
 from mcengine.engine.runtime import Runtime
 from mcengine.engine.stopping import Rounds, RuleMaker
 from mcengine.engine.sweep import Sweep
 from mcengine.errors import InputError, Interrupted, SweepError, Unsound
+from mcengine.experiment.span_set import SpanSet
 from mcengine.experiment.spans import SpanResult
+from mcengine.store.files import Busy, Displaced
+from mcengine.store.record import Record
 from mcengine.store.summary import cap_notice
 from mcengine.store.writer import Writer
+
+_LOCK_WAIT_SECONDS = 600.0
+
+
+def run_to_end(sweep: Sweep, runtime: Runtime, make_rule: RuleMaker) -> int:
+    """Compute everything that the store wants, or a part's share of it, and return how many replications that took."""
+    if sweep.options.part is None:
+        return Run(sweep, runtime, make_rule).whole()
+    return Run(_made_ready(sweep, runtime, make_rule), runtime, make_rule).part()
+
+
+def _made_ready(sweep: Sweep, runtime: Runtime, make_rule: RuleMaker) -> Sweep:
+    """Parts cannot change the record. If it must change, the first to get the lock does that for all."""
+    deadline = time.monotonic() + (sweep.options.wait or _LOCK_WAIT_SECONDS)
+    for attempt in itertools.count():
+        if not changes_record(sweep):
+            return sweep
+        try:
+            Run(sweep, runtime, make_rule).whole(computes=False)
+            break
+        except (Busy, Displaced):
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(random.SystemRandom().uniform(0, min(0.2 * 2**attempt, 5)))
+        runtime.stop.check()
+        sweep = sweep.again(sweep.options)
+    return sweep.again(sweep.options)
 
 
 class Run:
@@ -32,48 +66,64 @@ class Run:
         self._audit = Audit(sweep) if sweep.job.is_watched else None
         self._inputs = InputLog(runtime.workers, sweep.project, sweep.loaded.serialized.libraries)
 
-    def to_end(self) -> int:
-        """Compute everything that the store wants, and return how many replications that took."""
+    def whole(self, computes: bool = True) -> int:
         sweep, progress = self._sweep, Progress(0, 0, 0)
-        with _locked(sweep):
+        with _stopping_helpfully(sweep), contextlib.ExitStack() as stack:
+            stack.callback(sweep.files.unlock)
+            stored = lock(sweep)
             old_stores = [OldStore.open(sweep, location, self._driver) for location in sweep.options.reuse]
-            if store := reconcile(sweep, self._driver, self._rounds, self._inputs):
-                with _saved_at_exit(store, is_new=sweep.stored is None):
-                    for old in old_stores:
-                        count = old.copy_into(store, self._runtime.stop)
-                        self._runtime.tell(f"Took over {count:,} replications from {old.reader.files.name}.")
+            if store := reconcile(sweep, stored, self._driver, self._rounds, self._inputs):
+                stack.enter_context(_saved_at_exit(store, is_new=stored is None and computes))
+                for old in old_stores:
+                    count = old.copy_into(store, self._runtime.stop)
+                    self._runtime.tell(f"Took over {count:,} replications from {old.reader.files.name}.")
+                if computes:
                     progress = self._compute(store)
+                    store.amend(capped=self._rounds.capped(store) if store.record.has_precision else None)
+        return self._report(progress, store.record if store else sweep.record) if computes else 0
+
+    def part(self) -> int:
+        sweep, stored, progress = self._sweep, self._sweep.stored, Progress(0, 0, 0)
+        assert stored is not None
+        if stored.pending & share_of(sweep) or (stored.record.has_precision and stored.record.capped is None):
+            with _stopping_helpfully(sweep):
+                record = checked(sweep, stored, self._driver, self._rounds, self._inputs)
+                with _saved_at_exit(store := Writer(stored, sweep.loaded.study.labels), is_new=False):
+                    store.amend(inputs=record.inputs)
+                    progress = self._compute(store)
+        return self._report(progress, sweep.record)
+
+    def _report(self, progress: Progress, record: Record) -> int:
         self._runtime.emit(progress)
-        outcome = f"Computed {progress.finished:,} replications for {sweep.files.name}; {progress.failed:,} failed."
+        outcome = (
+            f"Computed {progress.finished:,} replications for {self._sweep.files.name}; {progress.failed:,} failed."
+        )
         log_event(Message(outcome, is_notice=progress.failed > 0))
-        if notice := cap_notice(store.record if store else sweep.record):
+        if notice := cap_notice(record):
             self._runtime.tell(notice, is_notice=True)
         return progress.finished
 
     def _compute(self, store: Writer) -> Progress:
-        sweep, rounds, committer = self._sweep, self._rounds, Committer(store, self._runtime.emit)
-        store.amend(capped=None)
-        store.relabel(Status.PENDING, Status.NOT_WANTED, start=store.record.wanted())
-        counts = share_among_equals(store, sweep.keys, self._runtime.stop)
-        is_first_try = not finished(counts).any()
+        sweep, rounds, share = self._sweep, self._rounds, share_of(self._sweep)
+        equal_cells, pace = EqualCells(sweep.equals, store, share, self._runtime.stop), Pace(sweep, share)
+        committer, is_ours = Committer(store, equal_cells, self._runtime.emit), share.counts(sweep.equals.size) > 0
+        is_first_try = not store.now.finished
         for checkpoint in rounds.checkpoints:
-            waiting = counts[Status.PENDING] > 0
-            if not waiting.any():
+            store.want(rounds.limits(checkpoint))
+            equal_cells.catch_up()
+            due = equal_cells.to_compute(store.pending & share & SpanSet.of(np.flatnonzero(is_ours), 0, checkpoint))
+            if due:
+                ahead = SpanSet.before(np.maximum(rounds.expected(), store.now.limits) * equal_cells.leads)
+                committer.expect(((ahead & share) - store.now.finished).size)
+                plan = plan_round(store, sweep, due, pace, is_first=not committer.finished)
+                watch = FailureWatch(committer, plan, sweep.options.fail_fast, is_first_try)
+                for results in self._execute(plan, watch, store):
+                    self._commit(results, watch, committer, store)
+                equal_cells.catch_up()
+            if rounds.go_past(checkpoint, is_ours):
+                rounds.decide(store, checkpoint, is_ours)
+            if not rounds.go_past(checkpoint, is_ours):
                 break
-            wanted = store.record.replications - counts[Status.NOT_WANTED]
-            leads = leading_cells(sweep.keys, np.where(waiting, wanted, 0))
-            remaining = int(counts[Status.PENDING][leads].sum())
-            committer.expect(remaining)
-            plan = plan_round(store, sweep, leads, checkpoint, remaining, is_first=checkpoint == rounds.checkpoints[0])
-            watch = FailureWatch(committer, plan, sweep.options.fail_fast, is_first_try)
-            for results in self._execute(plan, watch, store):
-                self._commit(results, watch, committer, store)
-            counts = share_among_equals(store, sweep.keys, self._runtime.stop)
-            if checkpoint < store.record.replications:
-                rounds.decide(store, checkpoint, counts[Status.PENDING] > 0)
-                counts = store.counts()
-        if store.record.has_precision:
-            store.amend(capped=rounds.capped(store))
         return Progress(committer.finished, committer.failed, total=committer.finished)
 
     def _execute(self, plan: Plan, watch: FailureWatch, store: Writer) -> Iterator[list[SpanResult]]:
@@ -101,15 +151,12 @@ class Run:
 
 
 @contextlib.contextmanager
-def _locked(sweep: Sweep) -> Iterator[None]:
-    """Hold the store, and say how to go on if the run stops early."""
+def _stopping_helpfully(sweep: Sweep) -> Iterator[None]:
+    """Say how to go on if the run stops early."""
     try:
-        lock(sweep)
         yield
     except (Interrupted, SweepError) as error:
         raise type(error)(f"{error}\n{_how_to_go_on(sweep)}") from None
-    finally:
-        sweep.files.unlock()
 
 
 def _how_to_go_on(sweep: Sweep) -> str:
@@ -118,7 +165,7 @@ def _how_to_go_on(sweep: Sweep) -> str:
         if sweep.files.is_vacant():
             return f"To start again, {again}."
     resume = phrase(f"mc.resume({name!r})", f"mcengine resume {name}")
-    way = "" if sweep.loaded.name.startswith("__main__:") else f", or: {resume}"
+    way = "" if sweep.loaded.name.startswith("__main__:") or sweep.options.part else f", or: {resume}"
     return f"What had finished is saved. To go on, {again} again{way}"
 
 
@@ -128,17 +175,21 @@ def _saved_at_exit(store: Writer, is_new: bool) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if is_new and not store.has_saved_results:
+        if is_new and not store.has_saved_results():
             store.files.discard()
         elif isinstance(error, UnsoundSpan):
-            store.withdraw(error.suspect)  # so that the sweep cannot pass for finished
+            store.withdraw(SpanSet.of(*error.suspect[:3]))  # so that the sweep cannot pass for finished
             raise Unsound(
                 f"{error}\n{store.files.name} may hold such results, so use a new store after a fix."
             ) from None
-        elif not isinstance(error, Unsound):
-            store.flush()
+        elif isinstance(error, Unsound):
+            store.abandon()
+        else:
+            store.close()
+        raise
+    except Displaced:
         raise
     except BaseException:
-        store.flush()
+        store.close()
         raise
-    store.flush()
+    store.close()

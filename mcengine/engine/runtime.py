@@ -14,7 +14,7 @@ class Runtime(contextlib.ExitStack):
     def __init__(self, options: Options, progress: bool | None) -> None:
         super().__init__()
         self.options, self._progress = options, progress
-        self.stop = StopRequest(options.max_time)
+        self.stop = StopRequest(options.deadline)
         self.workers = Workers(options, self.tell)
 
     def __enter__(self) -> Self:

@@ -1,25 +1,27 @@
 """From an experiment and a store's location to a checked sweep. Nothing is written or run here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from mcengine._utils.audience import phrase
+from mcengine._utils.validation import Ints
 from mcengine.engine import merging
 from mcengine.engine.checks.inputs import Changes, changes_since, project_of
 from mcengine.engine.events import study_logger
 from mcengine.errors import InputError
 from mcengine.executors.batch import Job
 from mcengine.executors.options import Options
-from mcengine.experiment.cells import Cells
+from mcengine.experiment.cells import Cells, with_shared_defaults
+from mcengine.experiment.choosing import chosen_cells
 from mcengine.experiment.definition import Experiment
 from mcengine.provenance.input_files import Project, discreet_way
 from mcengine.provenance.loading import LoadedStudy, load_study
-from mcengine.store.files import Files, LocalFiles, files_at
-from mcengine.store.layout import Layout
+from mcengine.store.files import Files
+from mcengine.store.local import LocalFiles
+from mcengine.store.locations import files_at
+from mcengine.store.reader import Reader
 from mcengine.store.record import Record, Request, StudyRecord
 from mcengine.store.schema import check_names
 
@@ -28,22 +30,21 @@ from mcengine.store.schema import check_names
 class Sweep:
     files: Files
     loaded: LoadedStudy
-    stored: Layout | None
+    stored: Reader | None
     record: Record
     """What the store is to hold."""
     options: Options
+    again: Callable[[Options], "Sweep"]
+    """The same sweep, on the store as it is then."""
 
     @cached_property
     def cells(self) -> Cells:
         return self.cells_of(self.record)
 
     @cached_property
-    def keys(self) -> NDArray[np.bytes_]:
-        """Equal for equal cells, and empty for those that nobody has asked for."""
-        wanted = np.flatnonzero(self.record.wanted())
-        keys = np.zeros(self.record.rectangle.size, "S16")
-        keys[wanted] = self.cells.keys(wanted)
-        return keys
+    def equals(self) -> Ints:
+        """For each cell, the first that is equal to it."""
+        return self.cells.first_equals()
 
     @cached_property
     def job(self) -> Job:
@@ -80,52 +81,54 @@ class Sweep:
     def has_new_code(self) -> bool:
         return self.stored is not None and self.stored.record.study.code != self.loaded.code
 
+    @property
+    def grows(self) -> bool:
+        """Whether the store's record is to change."""
+        old = self.stored.record if self.stored else None
+        return old is None or replace(self.record, study=old.study) != old or self.has_new_code
+
     def cells_of(self, record: Record) -> Cells:
-        return Cells(self.loaded.study, record.grid, record.seed, tuple(record.same_data))
+        return Cells(self.loaded.study, record.grid, record.cells, record.seed, tuple(record.same_data))
 
 
 def resolve(experiment: Experiment, files: Files, options: Options) -> Sweep:
-    stored = Layout.find(files)
-    earlier = stored or (Layout.find(files_at(options.reuse[0])) if options.reuse else None)
+    stored = Reader.find(files)
+    earlier = stored or (Reader.find(files_at(options.reuse[0])) if options.reuse else None)
     folder = experiment.file.parent if experiment.file else Path()
     loaded = load_study(experiment.study, folder, earlier.record.inputs.paths if earlier else None)
-    cells = Cells(loaded.study, experiment.grid, experiment.seed, experiment.same_data)
-    cells.rectangle.check_size(experiment.replications)
-    if both := set(experiment.same_data) & set(loaded.study.shared):
+    study, described, old = loaded.study, _describe(loaded, files), stored.record if stored else None
+    grid = with_shared_defaults(study, experiment.grid)
+    if both := set(experiment.same_data) & set(study.shared):
         raise InputError(f"same_data names '{min(both)}', whose values share their draws already. Remove it.")
-    request = Request(
-        {name: list(values) for name, values in cells.rectangle.axes.items()},
-        experiment.replications,
-        experiment.where,
-        experiment.precision.model_dump() if experiment.precision else None,
-    )
-    asked = Record(_describe(loaded, files), experiment.seed, list(experiment.same_data), cells.grid, [request])
-    wanted = asked.asked(request)
-    if not wanted.any():
+    axes, precision = grid.axes_but(study.shared), experiment.precision.model_dump() if experiment.precision else None
+    request = Request({k: list(v) for k, v in axes.items()}, experiment.replications, experiment.where, precision)
+    is_known = old is not None and (old.grid, old.study) == (grid, described) and request in old.requests
+    cells = old.cells if old and is_known else chosen_cells(grid, axes, experiment.where)
+    if not cells.size:
         raise InputError(f"where = {experiment.where!r} leaves out every cell. Loosen it.")
-    old = stored.record if stored else None
-    if not (old and (old.grid, old.study) == (asked.grid, asked.study) and request in old.requests):
-        cells.validate(wanted)
-    record = asked if stored is None else merging.merge(stored.record, asked, loaded.study, files.name)
+    asked = Record(described, experiment.seed, list(experiment.same_data), grid, [request], cells)
+    if not is_known:
+        merging.check_size(asked)
+        Cells(study, grid, cells, experiment.seed, experiment.same_data).validate()
+    record = asked if old is None else merging.merge(old, asked, study, files.name)
     check_names(record)
-    return _with_code_checked(Sweep(files, loaded, stored, record, options))
+    return _with_code_checked(Sweep(files, loaded, stored, record, options, partial(resolve, experiment, files)))
 
 
-def resolve_stored(files: Files, options: Options, study: object = None) -> Sweep:
+def resolve_stored(files: Files, options: Options, study: object = None, stored: Reader | None = None) -> Sweep:
     """The sweep that a store records. `study` stands in for one that cannot be found by its name."""
-    stored = Layout.read(files)
-    if study is None:
-        loaded = _find_study(stored.record, files)
-    else:
-        loaded = load_study(study, Path(), stored.record.inputs.paths)
+    stored = stored or Reader.of(files)
+    old = stored.record
+    loaded = _find_study(old, files) if study is None else load_study(study, Path(), old.inputs.paths)
     described = _describe(loaded, files)
     if study is not None:
-        described = replace(described, name=stored.record.study.name, folder=stored.record.study.folder)
-    grid = Cells(loaded.study, stored.record.grid, stored.record.seed).grid
-    record = merging.merge(stored.record, replace(stored.record, study=described, grid=grid), loaded.study, files.name)
-    sweep = _with_code_checked(Sweep(files, loaded, stored, record, options))
+        described = replace(described, name=old.study.name, folder=old.study.folder)
+    asked = replace(old, study=described, grid=with_shared_defaults(loaded.study, old.grid))
+    record = merging.merge(old, asked, loaded.study, files.name)
+    again = partial(resolve_stored, files, study=study)
+    sweep = _with_code_checked(Sweep(files, loaded, stored, record, options, again))
     if sweep.has_new_code:
-        sweep.cells.validate(record.wanted() > 0)
+        sweep.cells.validate()
     return sweep
 
 

@@ -68,7 +68,9 @@ class BatchResult:
     results: list[SpanResult] = field(default_factory=list)
     unfinished: list[Span] = field(default_factory=list)
     seconds: float = 0.0
-    """The time that the replications took, without set-up."""
+    """The time that the replications took, with those set-ups."""
+    set_ups: list[float] = field(default_factory=list)
+    """The seconds that each cell took to prepare, of those that had to be."""
     accesses: list[FileAccess] = field(default_factory=list)
     """Files that this worker has seen the study use for the first time, or seen change."""
     libraries: set[str] = field(default_factory=set)

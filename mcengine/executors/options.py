@@ -1,17 +1,20 @@
 """How and where to run a sweep. Nothing here changes its numbers."""
 
+import math
 import os
 import re
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from mcengine._utils.audience import option
 from mcengine._utils.settings import Settings
 from mcengine.errors import InputError
 
+MAX_PARTS = 100_000
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d+(?:\.\d+)?)\s*([dhms])\s*"
 
@@ -32,6 +35,20 @@ Duration: TypeAlias = Annotated[float, Field(gt=0), BeforeValidator(_seconds)]
 Place: TypeAlias = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, Path) else v)]
 
 
+def _part(value: Any) -> Any:
+    """ "3/10" or (3, 10)."""
+    if value is None:
+        return None
+    text = "/".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    numbers = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+    if not (numbers and 1 <= int(numbers[1]) <= int(numbers[2]) <= MAX_PARTS):
+        raise InputError(
+            f"part = {text} is not valid: give K/N for the K-th of N parts, with K from 1 to N, and N up to "
+            f"{MAX_PARTS:,}. An array of ten jobs is numbered 1-10."
+        )
+    return int(numbers[1]), int(numbers[2])
+
+
 class Options(Settings):
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
     scheduler: Place | None = None
@@ -48,8 +65,16 @@ class Options(Settings):
     fail_fast: bool = False
     retry_failed: bool = False
     accept_code_change: bool = False
+    part: Annotated[tuple[int, int] | None, BeforeValidator(_part)] = None
     reuse: list[Place] = []  # noqa: RUF012  (pydantic copies it)
     callbacks: list[Callable[[Any], object]] = []  # noqa: RUF012
+
+    _began: float = PrivateAttr(default_factory=time.monotonic)
+
+    @property
+    def deadline(self) -> float:
+        """`max_time` counts from when it was given, so that checking a large grid is part of it."""
+        return self._began + (self.max_time or math.inf)
 
     @property
     def needs_cluster(self) -> bool:

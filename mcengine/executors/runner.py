@@ -23,7 +23,7 @@ IDLE = -1
 
 _SLICE_GROWTH = 16
 _LONGEST_FUNCTION_SLICE = 8192  # so that the dicts that it returns stay in the processor's cache
-_PREPARED_CELLS = 40
+PREPARED_CELLS = 40
 
 
 class Activity(ctypes.Structure):
@@ -58,6 +58,9 @@ class Runner:
                 ended = time.perf_counter()
                 cell.took(len(rows), ended - began)
                 reply.seconds += ended - began
+                if cell.set_up_seconds:
+                    reply.set_ups.append(cell.set_up_seconds)
+                    cell.set_up_seconds = 0.0
                 for result in results:
                     result.seconds, result.is_from_new_process = (ended - began) / len(results), span.needs_new_process
                     reply.add(result)
@@ -72,7 +75,7 @@ class Runner:
         key = point.key()  # not the position, which changes when the grid grows
         with self._lock:
             if key not in self._cells:
-                if len(self._cells) >= _PREPARED_CELLS:
+                if len(self._cells) >= PREPARED_CELLS:
                     del self._cells[next(iter(self._cells))]
                 cell = self._study.cell(point.arguments, self._job.shared)
                 self._cells[key] = ReadyCell(cell, point, self._job.block)
@@ -163,7 +166,7 @@ class ReadyCell:
     """A cell with its set-up done once, and what is known of its cost."""
 
     def __init__(self, cell: Cell, point: Point, block: int) -> None:
-        self.cell, self.point = cell, point
+        self.cell, self.point, self.set_up_seconds = cell, point, 0.0
         self._lock = threading.Lock()
         self._per_cell: Outputs | Note | None = None
         self._row_seconds = cell.seconds * block if cell.seconds else 1.0
@@ -172,12 +175,14 @@ class ReadyCell:
     def prepared(self) -> Outputs | Note:
         with self._lock:
             if self._per_cell is None:
+                began = time.perf_counter()
                 try:
                     self._per_cell = self.cell.prepare()
                 except OutputError:
                     raise
                 except Exception as error:
                     self._per_cell = Note.of(error)
+                self.set_up_seconds = time.perf_counter() - began
             return self._per_cell
 
     @property

@@ -1,20 +1,24 @@
-"""The cells of a grid as one study sees them. A cell is known by its position, in C order."""
+"""The cells of a grid as one study sees them."""
 
 import hashlib
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mcengine._utils.validation import Ints
 from mcengine.errors import InputError, missing, suggest
+from mcengine.experiment.cell_list import CellList
+from mcengine.experiment.function import FunctionStudy
 from mcengine.experiment.grid import EXPERIMENT_KEYS, Grid
 from mcengine.experiment.study import REQUIRED, Parameters, Study
 from mcengine.experiment.values import MAX_CELLS, Value, equals_default
 
-MAX_TOTAL_REPLICATIONS = 10**10
+Takers: TypeAlias = dict[tuple[str, Value] | None, set[str]]
+"""The parameters that some cell takes: of all cells, and of those of each case."""
+
 MAX_SHARED_VALUES = 1_000_000
 _VALUES: Any = (int, float, str, tuple, list, np.generic, np.ndarray)  # the defaults that a grid could hold too
 
@@ -32,61 +36,12 @@ class Point(NamedTuple):
         return _digest(self.identity, self.parameters)
 
 
-@dataclass(frozen=True)
-class Rectangle:
-    """The axes that are not shared. Unlike `Cells`, this needs no study."""
-
-    axes: dict[str, tuple[Value, ...]]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(len(values) for values in self.axes.values())
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    def index(self, position: int) -> tuple[int, ...]:
-        index = []
-        for values in reversed(self.axes.values()):
-            position, i = divmod(position, len(values))
-            index.append(i)
-        return tuple(index[::-1])
-
-    def coordinates(self, position: int) -> dict[str, Value]:
-        return {name: self.axes[name][i] for name, i in zip(self.axes, self.index(position), strict=True)}
-
-    def describe(self, position: int) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self.coordinates(position).items()) or "the only cell"
-
-    def positions(self, selection: Mapping[str, Iterable[Value]]) -> NDArray[np.intp]:
-        """Where the cells of a smaller rectangle lie, in the shape that this one's order of axes gives."""
-        positions: Any = np.zeros((), np.intp)
-        for name, values in self.axes.items():
-            place = {value: i for i, value in enumerate(values)}
-            positions = positions[..., None] * len(values) + [place[value] for value in selection[name]]
-        return positions
-
-    def check_size(self, replications: int) -> None:
-        if self.size > MAX_CELLS:
-            sizes = " × ".join(f"{len(values):,} {name}" for name, values in self.axes.items())
-            raise InputError(
-                f"The grid has {self.size:,} cells ({sizes}), and the limit is {MAX_CELLS:,}. "
-                "Shorten an axis, or split the experiment."
-            )
-        if self.size * replications > MAX_TOTAL_REPLICATIONS:
-            raise InputError(
-                f"{self.size:,} cells × {replications:,} replications is past the limit of "
-                f"{MAX_TOTAL_REPLICATIONS:,} in all. Lower replications, or split the experiment."
-            )
-
-
 class Cells:
-    def __init__(self, study: Study, grid: Grid, seed: int, same_data: tuple[str, ...] = ()) -> None:
-        grid = _with_shared_defaults(study, grid)
-        self.study, self.grid, self._same_data = study, grid, same_data
+    """The grid must have been through `with_shared_defaults`."""
+
+    def __init__(self, study: Study, grid: Grid, listed: CellList, seed: int, same_data: tuple[str, ...] = ()) -> None:
+        self.study, self.grid, self.listed, self._same_data = study, grid, listed, same_data
         self._seed = str(seed).encode()
-        self.rectangle = Rectangle({k: v for k, v in grid.axes.items() if k not in study.shared})
         self.shared = grid.values_of(study.shared)
         if math.prod(map(len, self.shared.values())) > MAX_SHARED_VALUES:
             raise InputError(
@@ -95,7 +50,7 @@ class Cells:
         self._constants = {k: v for k, v in grid.constants.items() if k not in study.shared}
 
     def point(self, position: int) -> Point:
-        coordinates = self.rectangle.coordinates(position)
+        coordinates = self.listed.coordinates(position)
         given = self._given(coordinates)
         taken = self.study.parameters(given)
         parameters = streamed = _unlike_defaults(given, taken)
@@ -107,21 +62,54 @@ class Cells:
     def keys(self, positions: Iterable[int]) -> NDArray[np.bytes_]:
         return np.fromiter((self.point(int(position)).key() for position in positions), "S16")
 
-    def validate(self, wanted: NDArray[np.bool_]) -> None:
+    def first_equals(self) -> Ints:
+        """For each cell, the first that is equal to it. That is mostly itself."""
+        if self._is_uniform and not self.grid.cases:
+            return np.arange(self.listed.size)
+        _, first, inverse = np.unique(self.keys(range(self.listed.size)), return_index=True, return_inverse=True)
+        return first[inverse]
+
+    def validate(self) -> None:
         """Check every name in the grid, and the values of the cells that are wanted."""
-        takers: dict[tuple[str, Value] | None, set[str]] = {}
+        takers: Takers = {}
         problem: InputError | None = None
-        for position, is_wanted in enumerate(wanted.tolist()):
-            coordinates = self.rectangle.coordinates(position)
-            given = self._given(coordinates)
-            taken = self.study.parameters(given)
-            for group in (None, *((axis, coordinates[axis]) for axis in self.grid.cases)):
-                takers.setdefault(group, set()).update(taken)
-            if is_wanted and problem is None:
-                problem = self._problem(position, given, taken)
-        self._check_names(takers)  # first, since a misspelt name also leaves the right one missing
+        for position in self._distinct(self.listed):
+            given, taken = self._noted(self.listed.coordinates(position), takers)
+            problem = problem or self._problem(position, given, taken)
+        try:
+            self._check_names(takers)  # first, since a misspelt name also leaves the right one missing
+        except InputError:  # a cell that `where` leaves out may take it
+            size = math.prod(self.listed.shape)
+            places = np.arange(size) if size <= MAX_CELLS else np.random.default_rng(0).integers(size, size=10_000)
+            others = CellList(self.listed.axes, places)
+            for position in self._distinct(others):
+                self._noted(others.coordinates(position), takers)
+            self._check_names(takers)
         if problem is not None:
             raise problem
+
+    @property
+    def _is_uniform(self) -> bool:
+        """A function takes the same parameters whatever their values are, and checks none before it runs."""
+        return isinstance(self.study, FunctionStudy)
+
+    def _distinct(self, listed: CellList) -> Iterable[int]:
+        """The cells that checks could tell apart."""
+        if not self._is_uniform:
+            return range(listed.size)
+        cases = np.zeros(listed.size, np.int64)
+        for (name, values), along in zip(listed.axes.items(), listed.indices, strict=True):
+            if name in self.grid.cases:
+                cases = cases * len(values) + along
+        return np.sort(np.unique(cases, return_index=True)[1]).tolist()
+
+    def _noted(self, coordinates: dict[str, Value], takers: Takers) -> tuple[Parameters, Mapping[str, Any]]:
+        """What a cell is given and what it takes, which is added to `takers`."""
+        given = self._given(coordinates)
+        taken = self.study.parameters(given)
+        for group in (None, *((axis, coordinates[axis]) for axis in self.grid.cases)):
+            takers.setdefault(group, set()).update(taken)
+        return given, taken
 
     def _given(self, coordinates: dict[str, Value]) -> dict[str, Value]:
         given = self._constants | coordinates
@@ -142,12 +130,12 @@ class Cells:
                     raise InputError(f"'{name}' is missing. Add it to the grid.")
             self.study.cell(self._arguments(_unlike_defaults(given, taken), taken), self.shared)
         except InputError as error:
-            place = f"At {self.rectangle.describe(position)}: " if self.rectangle.axes else ""
+            place = f"At {self.listed.describe(position)}: " if self.listed.axes else ""
             return InputError(f"{place}{error}")
         return None
 
-    def _check_names(self, takers: dict[tuple[str, Value] | None, set[str]]) -> None:
-        for name in (*self.rectangle.axes, *self._constants):
+    def _check_names(self, takers: Takers) -> None:
+        for name in (*self.listed.axes, *self._constants):
             if name in self.grid.cases and name in takers[None]:
                 raise InputError(
                     f"'{name}' is a parameter of the study, so it cannot name an axis of cases. "
@@ -157,7 +145,7 @@ class Cells:
                 raise InputError(f"No cell takes '{name}'. {self._remedy(name, takers[None])}")
         for axis, cases in self.grid.cases.items():
             for label, case in cases.items():
-                if untaken := sorted(case.keys() - takers[axis, label]):
+                if untaken := sorted(case.keys() - takers.get((axis, label), case.keys())):
                     raise InputError(
                         f"The case {axis}.{label} sets '{untaken[0]}', which its cells do not take. "
                         + self._remedy(untaken[0], takers[axis, label])
@@ -169,7 +157,7 @@ class Cells:
         return suggest(name, sorted({*taken, *self.study.shared}))
 
 
-def _with_shared_defaults(study: Study, grid: Grid) -> Grid:
+def with_shared_defaults(study: Study, grid: Grid) -> Grid:
     defaults = {}
     for name, default in study.shared.items():
         if name in grid.cases or name in grid.case_axis_of() or isinstance(grid.constants.get(name), tuple):

@@ -1,9 +1,11 @@
 """A parameter grid: axes, axes of labelled cases, and constants."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
+
+from numpy.typing import NDArray
 
 from mcengine.errors import InputError
 from mcengine.experiment import values as vals
@@ -44,6 +46,16 @@ class Grid:
         grid._check_case_keys()
         return grid
 
+    @classmethod
+    def from_table(cls, table: Mapping[str, Any]) -> Self:
+        """From what `to_table` gave. Its axes need no second check."""
+        rest = cls.parse({name: entry for name, entry in table.items() if not isinstance(entry, list)})
+        axes = {k: rest.axes.get(k) or tuple(entry) for k, entry in table.items() if k not in rest.constants}
+        return cls(axes, rest.cases, rest.constants)
+
+    def axes_but(self, shared: Container[str]) -> dict[str, tuple[Value, ...]]:
+        return {name: values for name, values in self.axes.items() if name not in shared}
+
     def to_table(self) -> dict[str, Any]:
         """The form that `parse` reads."""
 
@@ -65,6 +77,13 @@ class Grid:
         """The values of those of `names` that are axes or constants."""
         every = {name: (value,) for name, value in self.constants.items()} | self.axes
         return {name: every[name] for name in names if name in every}
+
+    def coordinates(self) -> dict[str, tuple[tuple[str, ...], NDArray[Any]]]:
+        """Every constant, case value and axis, with its dimension."""
+        found: dict[str, Any] = {name: ((), vals.column([value]).reshape(())) for name, value in self.constants.items()}
+        for key, axis in self.case_axis_of().items():
+            found[key] = (axis,), vals.column(self.along_cases(key, axis), may_have_gaps=True)
+        return found | {name: ((name,), vals.column(values)) for name, values in self.axes.items()}
 
     def names(self) -> set[str]:
         return {*self.axes, *self.constants, *self.case_axis_of()}

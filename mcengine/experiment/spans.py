@@ -77,6 +77,10 @@ class SpanResult:
     def length(self) -> int:
         return self.stop - self.start
 
+    @property
+    def has_successes(self) -> bool:
+        return len(self.notes) < self.length or len(self.failures()) < self.length
+
     def failures(self) -> list[int]:
         return [replication for replication, note in self.notes.items() if note.error]
 

@@ -1,11 +1,13 @@
 """The values that a parameter can take, in one canonical form."""
 
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcengine._utils.validation import whole_number
 from mcengine.errors import InputError, suggest
@@ -57,6 +59,14 @@ def kind_of(value: Value) -> str:
 def written(value: Value) -> Any:
     """The inverse of `constant`."""
     return {"value": value} if isinstance(value, tuple) else value
+
+
+def column(values: Sequence[Any], may_have_gaps: bool = False) -> NDArray[Any]:
+    """Numbers are always floats, so that an axis of whole numbers can gain 0.5. Vectors are JSON text."""
+    kinds = set(map(type, values))
+    if any(issubclass(kind, str | tuple) for kind in kinds):
+        return np.array([v if isinstance(v, str) else "" if v is None else json.dumps(v) for v in values], object)
+    return np.array(values, bool if kinds == {bool} and not may_have_gaps else float)
 
 
 def equals_default(value: Value, default: Any) -> bool:

@@ -1,8 +1,9 @@
-"""The `where` key: arithmetic and comparisons over the whole grid at once, without `eval`."""
+"""The `where` key: arithmetic and comparisons over many cells at once, without `eval`."""
 
 import ast
+import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,34 +22,67 @@ _ARITHMETIC: dict[type, Any] = {
     ast.Pow: np.power,
 }
 _COMPARISONS: dict[type, Any] = {
-    ast.Eq: np.equal,
-    ast.NotEq: np.not_equal,
-    ast.Lt: np.less,
-    ast.LtE: np.less_equal,
-    ast.Gt: np.greater,
-    ast.GtE: np.greater_equal,
+    ast.Eq: lambda x, low, high: (low <= x) & (x <= high),
+    ast.NotEq: lambda x, low, high: (x < low) | (high < x),
+    ast.Lt: lambda x, low, high: x < low,
+    ast.LtE: lambda x, low, high: x <= high,
+    ast.Gt: lambda x, low, high: x > high,
+    ast.GtE: lambda x, low, high: x >= low,
 }
-_UNKNOWN = 0.5  # with false 0 and true 1, `and` is the minimum and `or` the maximum
+_FALSE, _UNKNOWN, _TRUE = np.arange(3, dtype=np.uint8)  # so `and` is the minimum, and `or` the maximum
+_ROUNDING = 1e-14  # 0.1 + 0.2 is 0.3
 _CONSTANTS = {"true": 1.0, "false": 0.0, "inf": np.inf}
 
 
-def evaluate(condition: str, columns: Mapping[str, NDArray[Any]]) -> NDArray[np.bool_]:
-    """Which cells meet `condition`. Columns broadcast together, and hold NaN or "" where unset."""
-    try:
-        if len(condition) > _MAX_LENGTH:
-            raise InputError(f"it is longer than {_MAX_LENGTH} characters.")
-        with np.errstate(all="ignore"):
-            truth = _truth(ast.parse(condition.strip(), mode="eval").body, columns)
-        if (truth == _UNKNOWN).any():
-            raise InputError(
-                "some cells lack a value that it needs, or it gives 0/0 there. Test the case first, as in "
-                "\"technique != 'A' or x > 1\"."
-            )
-    except (SyntaxError, RecursionError, OverflowError):
-        raise InputError(f'where = {condition!r} is not a condition such as "n >= 10 * m".') from None
-    except InputError as error:
-        raise InputError(f"where = {condition!r} is not valid: {error}") from None
-    return truth == 1
+class Condition:
+    """The columns that it is tried on broadcast together, and hold NaN or "" where a value is not set."""
+
+    def __init__(self, text: str, tree: ast.expr | None = None) -> None:
+        self._text = text
+        with self._explained():
+            if len(text) > _MAX_LENGTH:
+                raise InputError(f"it is longer than {_MAX_LENGTH} characters.")
+            self._tree = tree or ast.parse(text.strip(), mode="eval").body
+
+    def names(self) -> set[str]:
+        return {node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name)}
+
+    def clauses(self) -> list["Condition"]:
+        """The parts that must all hold."""
+        return [Condition(self._text, tree) for tree in _clauses(self._tree)]
+
+    def may_hold(self, columns: Mapping[str, NDArray[Any]]) -> NDArray[np.bool_]:
+        with self._explained():
+            return _truth(self._tree, columns) != _FALSE
+
+    def holds(self, columns: Mapping[str, NDArray[Any]]) -> NDArray[np.bool_]:
+        with self._explained():
+            truth = _truth(self._tree, columns)
+            if (truth == _UNKNOWN).any():
+                raise InputError(
+                    "some cells lack a value that it needs, or it gives 0/0 there. Test the case first, as in "
+                    "\"technique != 'A' or x > 1\"."
+                )
+        return truth == _TRUE
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except (SyntaxError, RecursionError, OverflowError):
+            raise InputError(f'where = {self._text!r} is not a condition such as "n >= 10 * m".') from None
+        except InputError as error:
+            raise InputError(f"where = {self._text!r} is not valid: {error}") from None
+
+
+def _clauses(node: ast.expr) -> list[ast.expr]:
+    match node:
+        case ast.BoolOp(ast.And(), parts):
+            return [clause for part in parts for clause in _clauses(part)]
+        case ast.Compare(left, ops, others):
+            return [ast.Compare(one, [op], [two]) for one, op, two in zip([left, *others], ops, others, strict=False)]
+    return [node]
 
 
 def _truth(node: ast.expr, columns: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
@@ -57,7 +91,7 @@ def _truth(node: ast.expr, columns: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
             join = np.minimum if isinstance(op, ast.And) else np.maximum
             return functools.reduce(join, (_truth(part, columns) for part in parts))
         case ast.UnaryOp(ast.Not(), operand):
-            return 1 - _truth(operand, columns)
+            return _TRUE - _truth(operand, columns)
         case ast.Compare(left, ops, others) if all(type(op) in _COMPARISONS for op in ops):
             terms = [_value(term, columns) for term in (left, *others)]
             return functools.reduce(np.minimum, map(_compare, ops, terms, terms[1:]))
@@ -70,11 +104,12 @@ def _compare(op: ast.cmpop, left: NDArray[Any], right: NDArray[Any]) -> NDArray[
     if left.dtype.kind != right.dtype.kind:
         raise InputError("it compares text with a number.")
     if left.dtype.kind == "U":
-        unset = (left == "") | (right == "")
+        gaps, low, high = (left == "", right == ""), right, right
     else:
-        unset = np.isnan(left) | np.isnan(right)
-        left = np.where(np.isclose(left, right, rtol=1e-14, atol=0), right, left)  # 0.1 + 0.2 is 0.3
-    return np.where(unset, _UNKNOWN, _COMPARISONS[type(op)](left, right))
+        margin = _ROUNDING * np.abs(np.nan_to_num(right, posinf=0, neginf=0))
+        gaps, low, high = (np.isnan(left), np.isnan(right)), right - margin, right + margin
+    truth = _TRUE * _COMPARISONS[type(op)](left, low, high)
+    return np.where(gaps[0] | gaps[1], _UNKNOWN, truth) if any(gap.any() for gap in gaps) else truth
 
 
 def _value(node: ast.expr, columns: Mapping[str, NDArray[Any]]) -> NDArray[Any]:

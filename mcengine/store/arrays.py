@@ -9,32 +9,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
-import google_crc32c
 import numcodecs
 import numpy as np
 from numpy.typing import NDArray
 
-from mcengine._utils.audience import phrase
-from mcengine.errors import InputError
-from mcengine.store.files import Files
+from mcengine._utils.statuses import Status
+from mcengine.store.encoding import ZSTD, from_bytes, sealed, to_bytes, unsealed
+from mcengine.store.files import Damage, Files
 
 Key: TypeAlias = tuple[int, ...]
 Region: TypeAlias = tuple[slice, ...]
 
-CHUNK_BYTES = 2**20
-_ZSTD = numcodecs.Zstd(level=1)
-_TEXT = numcodecs.VLenUTF8()
-_FILLS: dict[str, Any] = {"float64": math.nan, "string": "", "bool": False}
-
-
-class Damage(InputError):
-    def __init__(self, store: str, key: str, fault: str) -> None:
-        super().__init__(store, key, fault)
-        self.store, self.key, self.fault = store, key, fault
-
-    def __str__(self) -> str:
-        repair = phrase(f"mc.verify({self.store!r}, repair=True)", f"mcengine verify {self.store} --repair")
-        return f"In {self.store}, {self.key} {self.fault}. Run: {repair}"
+_FILLS: dict[str, Any] = {"float64": math.nan, "string": "", "bool": False, "uint8": Status.NOT_WANTED.value}
+_BLOSC = {"cname": "lz4", "clevel": 5, "blocksize": 0}
+_CODECS: dict[str, tuple[Any, dict[str, Any]]] = {
+    "zstd": (ZSTD, {"level": ZSTD.level, "checksum": False}),
+    "blosc": (numcodecs.Blosc(**_BLOSC, shuffle=1), _BLOSC | {"shuffle": "shuffle", "typesize": 4}),
+}
 
 
 @dataclass(frozen=True)
@@ -45,12 +36,15 @@ class Array:
     chunks: tuple[int, ...]
     dtype: str = "float64"
     attributes: dict[str, Any] = field(default_factory=dict)
+    codec: str = "zstd"
+    """Or "blosc", which makes consecutive whole numbers a hundred times smaller."""
 
     @classmethod
     def from_metadata(cls, name: str, metadata: dict[str, Any]) -> Self:
-        chunks = metadata["chunk_grid"]["configuration"]["chunk_shape"]
+        chunks = tuple(metadata["chunk_grid"]["configuration"]["chunk_shape"])
         dims, shape = tuple(metadata.get("dimension_names") or ()), tuple(metadata["shape"])
-        return cls(name, dims, shape, tuple(chunks), metadata["data_type"], metadata.get("attributes", {}))
+        attributes, codec = metadata.get("attributes", {}), metadata["codecs"][1]["name"]
+        return cls(name, dims, shape, chunks, metadata["data_type"], attributes, codec)
 
     def metadata(self) -> dict[str, Any]:
         as_bytes = {"name": "bytes", "configuration": {"endian": "little"}}
@@ -65,7 +59,7 @@ class Array:
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
             "codecs": [
                 {"name": "vlen-utf8", "configuration": {}} if self.dtype == "string" else as_bytes,
-                {"name": "zstd", "configuration": {"level": _ZSTD.level, "checksum": False}},
+                {"name": self.codec, "configuration": _CODECS[self.codec][1]},
                 {"name": "crc32c"},
             ],
             "attributes": self.attributes,
@@ -76,71 +70,49 @@ class Array:
         return itertools.product(*map(range, counts))
 
     def region(self, key: Key) -> Region:
-        """What a chunk covers, along as many leading dimensions as `key` has."""
-        return tuple(
-            slice(i * chunk, min((i + 1) * chunk, size))
-            for i, chunk, size in zip(key, self.chunks, self.shape, strict=False)
-        )
+        """What a chunk covers of the array."""
+        pairs = zip(key, self.chunks, self.shape, strict=True)
+        return tuple(slice(i * chunk, max(min((i + 1) * chunk, size), i * chunk)) for i, chunk, size in pairs)
+
+    def inside(self, key: Key) -> Any:
+        """An index for the part of a chunk that lies inside the array."""
+        return (*(slice(part.stop - part.start) for part in self.region(key)), ...)
 
     def path(self, key: Key) -> str:
         return ".".join([f"{self.name}/c", *map(str, key)])
 
-    def blank(self, shape: tuple[int, ...]) -> NDArray[Any]:
-        return np.full(shape, _FILLS.get(self.dtype, 0), object if self.dtype == "string" else self.dtype)
+    def blank(self, shape: tuple[int, ...] | None = None) -> NDArray[Any]:
+        return blank(self.chunks if shape is None else shape, self.dtype)
 
     def read_chunk(self, files: Files, key: Key) -> NDArray[Any] | None:
-        """The part of a chunk that lies inside the array, read-only, or None if it has no file."""
-        data = files.read(self.path(key))
-        if data is None:
+        """Read-only, or None if it has no file."""
+        if (data := files.read(self.path(key))) is None:
             return None
-        if len(data) < 8 or _checksum(data[:-4]) != data[-4:]:
-            raise Damage(files.name, self.path(key), "fails its checksum")
-        raw = _ZSTD.decode(data[:-4])
-        values = _TEXT.decode(raw) if self.dtype == "string" else np.frombuffer(raw, self.dtype)
-        return view(values.reshape(self.chunks), *_from_origin(extent(self.region(key))))
+        raw = _CODECS[self.codec][0].decode(unsealed(data, files.name, self.path(key)))
+        values = from_bytes(raw, self.dtype)
+        if values.size != math.prod(self.chunks):
+            raise Damage(files.name, self.path(key), "has the wrong size")
+        return values.reshape(self.chunks)
 
     def write_chunk(self, files: Files, key: Key, values: NDArray[Any]) -> None:
+        """Values that do not fill the chunk go to its start."""
         whole = values
         if values.shape != self.chunks:
-            whole = self.blank(self.chunks)
-            whole[_from_origin(values.shape)] = values
-        flat = whole.ravel()
-        data = _ZSTD.encode(_TEXT.encode(flat.astype(object)) if self.dtype == "string" else flat)
-        files.write(self.path(key), data + _checksum(data))
+            whole = self.blank()
+            whole[tuple(map(slice, values.shape))] = values
+        raw = to_bytes(whole) if self.dtype == "string" else whole.ravel()
+        files.write(self.path(key), sealed(_CODECS[self.codec][0].encode(raw)))
 
 
-def view(values: NDArray[Any], *index: Any) -> NDArray[Any]:
-    """Like `values[index]`, but a single element is a writable view too."""
-    with_rest: Any = (*index, ...)
-    return values[with_rest]
+def blank(shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
+    return np.full(shape, _FILLS.get(dtype, 0), object if dtype == "string" else dtype)
 
 
-def extent(region: Region) -> tuple[int, ...]:
-    return tuple(part.stop - part.start for part in region)
+def dtype_of(values: NDArray[Any]) -> str:
+    return "string" if values.dtype == object else values.dtype.name
 
 
-def chunk_shape(cells: tuple[int, ...], replications: int, entries: int, least_rows: int) -> tuple[int, ...]:
-    """A chunk of about `entries` over the cells and the replications, with room for a pilot to grow."""
-    entries = max(entries, 1)
-    rows = min(max(replications, least_rows), entries)
-    room = entries // rows
-    chunks = [1] * len(cells)
-    for axis in reversed(range(len(cells))):
-        chunks[axis] = min(cells[axis], room)
-        room //= chunks[axis]
-    if tuple(chunks) != cells:
-        return (*chunks, rows)
-    # Everything fits. Most of what is left goes to the replications, which grow most often.
-    widening = 1
-    while cells and room >= 16 and (widening < 4 or rows * room >= 16384):
-        chunks[chunks.index(min(chunks))] *= 2
-        room, widening = room // 2, widening * 2
-    return (*chunks, rows * room)
-
-
-def _from_origin(shape: tuple[int, ...]) -> Region:
-    return tuple(slice(size) for size in shape)
-
-
-def _checksum(data: bytes) -> bytes:
-    return google_crc32c.value(data).to_bytes(4, "little")
+def key_of(path: str) -> tuple[str, Key]:
+    """The array and the key of a chunk's file."""
+    name, _, file = path.rpartition("/")
+    return name, tuple(map(int, file.split(".")[1:]))

@@ -1,7 +1,10 @@
-"""A store as a lazy xarray Dataset. Unlike `xarray.open_zarr`, it notices a chunk or a store that has gone."""
+"""A store as a lazy xarray Dataset."""
 
+import math
 import uuid
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import dask.array as da
 import numpy as np
@@ -9,33 +12,113 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from mcengine._utils.allocator import keep_freed_memory
-from mcengine.errors import InputError
-from mcengine.store.arrays import Array, Key, extent
+from mcengine._utils.validation import Ints
+from mcengine.experiment.cell_list import CELL, CellList
+from mcengine.store.arrays import Array
+from mcengine.store.blocks import BlockSource, Snapshot
+from mcengine.store.chunking import Chunking
 from mcengine.store.files import Files
-from mcengine.store.layout import Layout
 from mcengine.store.reader import Reader
 
+_BLOCK_VALUES = 2**18
+_MOSTLY_EMPTY = 8  # times as large, where most of a block is cells that were not wanted or that stopped early
 
-def open_dataset(files: Files, sort: bool = True) -> xr.Dataset:
-    keep_freed_memory()
-    identity, layout = files.identity(), Layout.read(files)
-    if identity is None:  # the store may have appeared between the two looks
-        identity = files.identity()
-    record = layout.record
-    coordinates: dict[str, Any] = {
-        name: (dims, _whole_if_possible(values), layout.arrays[name].attributes)
-        for name, (dims, values) in record.coordinates().items()
-    }
+
+@dataclass(frozen=True)
+class View:
+    """Which cells a Dataset shows, and along which dimensions."""
+
+    addresses: dict[str, Ints]
+    """For each dimension, where along it each cell lies."""
+    picks: dict[str, tuple[str, Ints]]
+    """For each axis, the dimension that it runs along, and its values there as places on the axis."""
+    is_shown: NDArray[np.bool_]
+
+    @classmethod
+    def whole(cls, cells: CellList) -> Self:
+        """The rectangle, with numeric axes sorted."""
+        orders = {name: _order(values) for name, values in cells.axes.items()}
+        addresses = {name: orders[name].argsort()[along] for name, along in zip(orders, cells.indices, strict=True)}
+        return cls(addresses, {name: (name, order) for name, order in orders.items()}, np.ones(cells.size, bool))
+
+    @classmethod
+    def stacked(cls, cells: CellList, is_shown: NDArray[np.bool_], apart: Sequence[str] = (), dim: str = CELL) -> Self:
+        """Some cells, in the rectangle's order. The axes `apart` keep the values that occur, and the rest join."""
+        whole, addresses, picks = cls.whole(cells), {}, dict[str, tuple[str, Ints]]()
+        together = [name for name in cells.axes if name not in apart]
+        groups = ({dim: together} if together or not apart else {}) | {
+            name: [name] for name in cells.axes if name in apart
+        }
+        for name, axes in groups.items():
+            codes = np.zeros(cells.size, np.int64)
+            for axis in axes:
+                codes = codes * len(cells.axes[axis]) + whole.addresses[axis]
+            distinct, first = np.unique(codes[is_shown], return_index=True)
+            addresses[name] = distinct.searchsorted(codes)
+            picks |= {axis: (name, whole.picks[axis][1][whole.addresses[axis][is_shown][first]]) for axis in axes}
+        return cls(addresses, picks, is_shown)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict.fromkeys(self.addresses, 1) | {dim: places.size for dim, places in self.picks.values()}
+
+    def chunking(self, cells: tuple[int, ...], rows: int | None) -> Chunking:
+        """Cells that are not shown go past the last block."""
+        triples = zip(self.addresses.values(), self.sizes.values(), cells, strict=True)
+        addresses = tuple(np.where(self.is_shown, along, size + block) for along, size, block in triples)
+        return Chunking(addresses, self.is_shown.size, cells, rows)
+
+
+def open_snapshot(files: Files) -> Snapshot:
+    identity, store = files.identity(), Reader.of(files)
+    return Snapshot(store, identity or files.identity())  # the store may have appeared between the two looks
+
+
+def as_dataset(snapshot: Snapshot, view: View | None = None, rows: int | None = None) -> xr.Dataset:
+    """By default, the whole rectangle with all its replications."""
+    layout = snapshot.state.layout
+    record, view, rows = layout.record, view or View.whole(layout.record.cells), rows or layout.rows
+    coordinates: dict[str, Any] = {}
+    for name, (dims, values) in record.coordinates().items():
+        dim, places = view.picks[dims[0]] if dims and dims[0] in view.picks else (None, ...)
+        coordinates[name] = dim or dims, _whole_if_possible(values)[places], layout.arrays[name].attributes
     # A range costs nothing, where the stored numbers of 10⁸ replications would fill the memory.
-    coordinates["replication"] = pd.RangeIndex(record.replications)
-    sources = (_ChunkSource(files, identity, layout, layout.arrays[name]) for name in (*record.variables, "status"))
-    variables = {source.array.name: _lazy(source) for source in sources}
+    coordinates["replication"] = pd.RangeIndex(rows)
+    fullness = np.minimum(snapshot.state.limits[view.is_shown], rows).sum() / rows / math.prod(view.sizes.values())
+    size = _BLOCK_VALUES * (_MOSTLY_EMPTY if fullness < 1 / _MOSTLY_EMPTY else 1)
+    depth = len(layout.arrays["status"].dims) - 1
+    arrays = [_as_shown(layout.arrays[name], depth, view, rows, size) for name in (*record.variables, "status")]
+    lead = len(view.sizes) + 1
+    alike = next(array for array in arrays if "replication" in array.dims)
+    arrays[-1] = replace(arrays[-1], chunks=alike.chunks[:lead])  # so that masking needs no rechunking
+    chunkings, variables = {}, {}
+    for array in arrays:
+        shape = array.chunks[: lead - 1], array.chunks[lead - 1] if "replication" in array.dims else None
+        if shape not in chunkings:
+            chunkings[shape] = view.chunking(*shape)
+        variables[array.name] = _lazy(array, BlockSource(snapshot, array, chunkings[shape]))
     ds = xr.Dataset(variables, coordinates, layout.attributes())
-    numeric = (name for name in record.grid.axes if ds[name].dtype.kind in "if")
+    numeric = (name for name in record.grid.axes if name in record.shared and ds[name].dtype.kind in "if")
     # Labels that differ between replications are stored as they arrived, which is a matter of chance.
     unsorted = [name for name in (*numeric, *record.unordered) if not ds.indexes[name].is_monotonic_increasing]
-    return ds.sortby(unsorted) if sort and unsorted else ds
+    return ds.sortby(unsorted) if unsorted else ds
+
+
+def _as_shown(stored: Array, depth: int, view: View, rows: int, size: int) -> Array:
+    """With blocks of about `size` values, each of whole chunks, and as long along the replications as can be."""
+    sizes = view.sizes
+    block = list(stored.chunks[:depth]) if stored.dims[:depth] == tuple(sizes) else [1] * len(sizes)
+    if "replication" in stored.dims:
+        sizes, block, depth = sizes | {"replication": rows}, [*block, stored.chunks[depth]], depth + 1
+    shape, own = tuple(sizes.values()), stored.shape[depth:]
+    block = list(map(min, block, shape))
+    for axis in reversed(range(len(block))):
+        block[axis] = min(block[axis] * max(size // math.prod([*block, *own]), 1), shape[axis])
+    return replace(stored, dims=(*sizes, *stored.dims[depth:]), shape=shape + own, chunks=(*block, *own))
+
+
+def _order(values: tuple[Any, ...]) -> Ints:
+    return np.arange(len(values)) if isinstance(values[0], str | bool) else np.argsort(values, kind="stable")
 
 
 def _whole_if_possible(values: NDArray[Any]) -> NDArray[Any]:
@@ -43,49 +126,13 @@ def _whole_if_possible(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(np.int64) if is_whole else values
 
 
-def _lazy(source: "_ChunkSource") -> Any:
-    array = source.array
+def _lazy(array: Array, source: BlockSource) -> xr.Variable:
+    dtype = array.blank(()).dtype
     values = da.map_blocks(
         source,
-        chunks=da.core.normalize_chunks(tuple(map(min, array.chunks, array.shape)), array.shape),
-        meta=np.empty((0,) * len(array.shape), array.dtype),
-        dtype=array.dtype,
+        chunks=da.core.normalize_chunks(array.chunks, array.shape),
+        meta=np.empty((0,) * len(array.shape), dtype),
+        dtype=dtype,
         name=f"{array.name}-{uuid.uuid4().hex}",
     )
     return xr.Variable(array.dims, values, array.attributes)
-
-
-class _ChunkSource:
-    """No dataclass, because Dask would search each field of one, down to every value of the grid."""
-
-    def __init__(self, files: Files, identity: bytes | None, layout: Layout, array: Array) -> None:
-        self.files, self.identity, self.layout, self.array = files, identity, layout, array
-
-    def __call__(self, block_id: Key = ()) -> NDArray[Any]:
-        try:
-            return self._read(tuple(map(int, block_id)))
-        finally:  # afterwards, and in place of any error, since another store's chunk may look sound or damaged
-            if self.files.identity() != self.identity:
-                raise self._lost() from None
-
-    def _read(self, key: Key) -> NDArray[Any]:
-        values = self.array.read_chunk(self.files, key)
-        if values is None and self.files.is_vacant():
-            raise self._lost()
-        if values is None:
-            values = Reader(self.files, self.layout).missing_chunk(self.array, key)
-        return self.array.blank(extent(self.array.region(key))) if values is None else values
-
-    def _lost(self) -> InputError:
-        if self.files.is_vacant():
-            return InputError(
-                f"{self.files.name} is gone, or a Dask worker cannot see it. To read it in this process, use "
-                '.compute(scheduler="threads").'
-            )
-        return InputError(
-            f"{self.files.name} has been replaced by another store since this Dataset was opened. Open the new "
-            "one with mc.open. To keep results past their store, call .load() first."
-        )
-
-    def __dask_tokenize__(self) -> str:
-        return uuid.uuid4().hex

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from mcengine.store.layout import FORMAT, Layout
+from mcengine.store.layout import Layout
 from mcengine.store.record import Record
 
 _MOST_CASES = 50
@@ -30,7 +30,7 @@ def design(record: Record) -> Iterator[tuple[str, Any]]:
 
 def provenance(layout: Layout) -> Iterator[tuple[str, Any]]:
     record = layout.record
-    yield "store format", FORMAT
+    yield "store format", layout.format
     if record.study.version:
         yield "study version", record.study.version
     for versions in layout.versions:

@@ -1,173 +1,157 @@
-"""Which arrays a store has, and the root metadata whose writing commits them."""
+"""Which arrays a store has."""
 
 import functools
 import importlib.metadata
 import json
 import math
 import platform
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mcengine._utils.statuses import Status
-from mcengine.errors import InputError
-from mcengine.store.arrays import CHUNK_BYTES, Array, Key, chunk_shape, view
-from mcengine.store.files import PRIVATE, Files
+from mcengine.experiment.cell_list import CELL
+from mcengine.store.arrays import Array, dtype_of
+from mcengine.store.chunking import Chunking, chunk_entries, chunk_rows, chunk_shape
+from mcengine.store.files import PRIVATE
 from mcengine.store.record import Record, Variable
 
-FORMAT = 1
+FORMAT = 2
 NOTES = f"{PRIVATE}/notes"
 _LIBRARIES = ("mcengine", "numpy", "scipy", "numba", "dask", "numcodecs")
-_GROUP = {"zarr_format": 3, "node_type": "group"}
-
-
 _STATUS_ATTRIBUTES = {
     "flag_values": [status.value for status in Status],
     "flag_meanings": " ".join(status.name.lower() for status in Status),
 }
+_ROWS_WITH_PRECISION = 4096  # whatever the cap is: cells stop at very different points
 
 
 @dataclass(frozen=True)
 class Layout:
     record: Record
-    arrays: dict[str, Array]
-    versions: list[dict[str, str]]
+    arrays: dict[str, Array] = field(default_factory=dict)
+    """By name. `NOTES` has each replication's place in the table of failures and warnings, or 0."""
+    described: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The attributes that the study gives its variables and parameters."""
+    versions: list[dict[str, str]] = field(default_factory=list)
     """Each set of library versions that has written to the store."""
-
-    @classmethod
-    def read(cls, files: Files) -> Self:
-        if (layout := cls.find(files)) is None:
-            raise InputError(f"There is no store at {files.name}. Check the path, or run the experiment first.")
-        return layout
-
-    @classmethod
-    def find(cls, files: Files) -> Self | None:
-        """The last commit, if any. What an interrupted growth left in the arrays' own metadata does not count."""
-        if (root := files.root()) is None:
-            return None
-        try:
-            group = json.loads(root)
-            attributes = group["attributes"]
-            if attributes["mcengine_format"] > FORMAT:
-                raise InputError(
-                    f"{files.name} has store format {attributes['mcengine_format']}, and this mcengine reads "
-                    f"up to format {FORMAT}. Upgrade mcengine."
-                )
-            record = Record.from_attributes(attributes)
-            found = group["consolidated_metadata"]["metadata"]
-            names = ["status", "replication", *record.variables, *record.coordinates()]
-            arrays = {name: Array.from_metadata(name, found[name]) for name in names}
-            return cls(record, arrays, json.loads(attributes["versions"]))
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
-            raise InputError(
-                f"{files.name} holds something that is not an mcengine store, or its zarr.json is damaged. "
-                "Nothing was changed. Choose another path."
-            ) from None
-
-    @classmethod
-    def of(cls, record: Record, attributes: Mapping[str, Mapping[str, str]], old: Self | None = None) -> Self:
-        """Lay a record out. Arrays that exist keep their chunks."""
-        shape = record.rectangle.shape
-        dims = (*record.rectangle.axes, "replication")
-        chunks = chunk_shape(shape, record.replications, CHUNK_BYTES, least_rows=128)
-        arrays = [
-            Array("status", dims, (*shape, record.replications), chunks, "uint8", _STATUS_ATTRIBUTES),
-            Array("replication", dims[-1:], (record.replications,), (CHUNK_BYTES // 4,), "int32"),
-            *(_variable(record, name, variable) for name, variable in record.variables.items()),
-            *(_coordinate(name, *entry) for name, entry in record.coordinates().items()),
-        ]
-        laid = {}
-        for array in arrays:
-            before = old.arrays.get(array.name) if old else None
-            kept = before if before and before.dims == array.dims else array
-            described = kept.attributes | dict(attributes.get(array.name, {}))
-            laid[array.name] = replace(array, chunks=kept.chunks, attributes=described)
-        return cls(record, laid, old.versions if old else []).noting(record)
-
-    def noting(self, record: Record) -> Self:
-        """With a record that has the same arrays, and with the libraries that are about to write."""
-        now = library_versions() | record.inputs.libraries
-        if any(now.items() <= known.items() for known in self.versions):
-            return replace(self, record=record)
-        # A study's libraries come to light as it runs, so a set may only have been completed.
-        others = [known for known in self.versions if not known.items() <= now.items()]
-        return replace(self, record=record, versions=[*others, now])
+    format: int = FORMAT
 
     @property
-    def notes(self) -> Array:
-        """Each replication's place in the table of failures and warnings; 0 for none."""
-        return replace(self.arrays["status"], name=NOTES, dtype="uint32", attributes={})
+    def rows(self) -> int:
+        """The length of the dimension `replication`."""
+        return self.arrays["status"].shape[-1]
+
+    @property
+    def is_stacked(self) -> bool:
+        """Whether the arrays list the cells along one dimension. That is settled when the store is made."""
+        if "status" not in self.arrays:
+            return self.record.cells.is_sparse
+        return self.arrays["status"].dims[:-1] != tuple(self.record.cells.axes)
+
+    @property
+    def results(self) -> list[Array]:
+        """The arrays that hold what the study returns."""
+        return [self.arrays[name] for name in (*self.record.variables, NOTES)]
+
+    def fitted(self, record: Record, rows: int) -> Self:
+        """For a record that contains the present one. Arrays that exist keep their chunks, and never shrink."""
+        if not self.arrays or rows > self.rows or _shapes(record) != _shapes(self.record):
+            return replace(self, record=record, arrays=replace(self, record=record)._laid_out(rows))
+        return self if record is self.record else replace(self, record=record)
+
+    def noting_versions(self) -> Self:
+        """With the libraries that are about to write."""
+        now = library_versions() | self.record.inputs.libraries
+        if any(now.items() <= known.items() for known in self.versions):
+            return self
+        # A study's libraries come to light as it runs, so a set may only have been completed.
+        return replace(self, versions=[*(known for known in self.versions if not known.items() <= now.items()), now])
+
+    def chunking(self, array: Array) -> Chunking:
+        cells, depth = self.record.cells, len(self.arrays["status"].dims) - 1
+        shape = array.chunks[:depth], array.chunks[depth] if "replication" in array.dims else None
+        if shape not in self._chunkings:
+            addresses = (np.arange(cells.size),) if self.is_stacked else cells.indices
+            self._chunkings[shape] = Chunking(addresses, cells.size, *shape)
+        return self._chunkings[shape]
+
+    @functools.cached_property
+    def coordinates(self) -> dict[str, tuple[tuple[str, ...], NDArray[Any]]]:
+        """As they are stored."""
+        return stacked_coordinates(self.record) if self.is_stacked else self.record.coordinates()
 
     def attributes(self) -> dict[str, Any]:
         """Text, so that they also fit into NetCDF."""
-        return {"mcengine_format": FORMAT, **self.record.attributes(), "versions": json.dumps(self.versions)}
+        return {"mcengine_format": self.format, **self.record.attributes(), "versions": json.dumps(self.versions)}
 
-    def coordinate_chunks(self, old: Self | None = None) -> list[tuple[Array, Key]]:
-        """The chunks of the coordinates, less the replication numbers that `old` already has."""
-        numbers = self.arrays["replication"]
-        have = old.record.replications if old else 0
-        chunks = [(numbers, key) for key in numbers.chunk_keys() if numbers.region(key)[0].stop > have]
-        arrays = (self.arrays[name] for name in self.record.coordinates())
-        return chunks + [(array, key) for array in arrays for key in array.chunk_keys()]
+    @functools.cached_property
+    def _chunkings(self) -> dict[Any, Chunking]:
+        return {}
 
-    def write_coordinates(self, files: Files, chunks: list[tuple[Array, Key]]) -> None:
-        coordinates = self.record.coordinates()
+    def _laid_out(self, rows: int) -> dict[str, Array]:
+        record, rows = self.record, max(rows, self.rows if self.arrays else 1)
+        cells = (
+            {CELL: record.cells.size}
+            if self.is_stacked
+            else dict(zip(record.cells.axes, record.cells.shape, strict=True))
+        )
+        planned = max(_ROWS_WITH_PRECISION if one.precision else one.replications for one in record.requests)
+        depth = chunk_rows(planned, record.cells.size, record.row_bytes())
 
-        def write(chunk: tuple[Array, Key]) -> None:
-            array, key = chunk
-            region = array.region(key)
-            if array.name == "replication":
-                values: NDArray[Any] = np.arange(region[0].start, region[0].stop, dtype=np.int32)
-            else:
-                values = view(coordinates[array.name][1], *region)
-            array.write_chunk(files, key, values)
+        def by_replication(name: str, dtype: str, attributes: dict[str, Any]) -> Array:
+            chunks = chunk_shape(tuple(cells.values()), max(depth, 128), chunk_entries(1, np.dtype(dtype).itemsize))
+            return Array(name, (*cells, "replication"), (*cells.values(), rows), chunks, dtype, attributes)
 
-        files.map(write, chunks)
-
-    def stale_metadata(self, files: Files) -> dict[str, bytes]:
-        """The metadata files that are not as they should be."""
-        arrays = {name: array.metadata() for name, array in self.arrays.items()}
-        indirect = (name for name, (dims, _) in self.record.coordinates().items() if dims != (name,))
-        attributes = self.attributes() | {"coordinates": " ".join(indirect)}
-        consolidated = {"kind": "inline", "must_understand": False, "metadata": arrays}
-        documents = {f"{name}/zarr.json": metadata for name, metadata in arrays.items()} | {
-            f"{PRIVATE}/zarr.json": _GROUP,
-            f"{NOTES}/zarr.json": self.notes.metadata(),
-            "zarr.json": _GROUP | {"attributes": attributes, "consolidated_metadata": consolidated},
-        }
-        encoded = {key: json.dumps(document).encode() for key, document in documents.items()}
-        stored = dict(zip(encoded, files.map(files.read, encoded), strict=True))
-        return {key: data for key, data in encoded.items() if stored[key] != data}
-
-    def commit(self, files: Files) -> None:
-        stale = self.stale_metadata(files)
-        root = stale.pop("zarr.json", None)
-        files.map(lambda key: files.write(key, stale[key]), stale)
-        if root is not None:
-            files.write("zarr.json", root)
+        arrays = [
+            by_replication("status", "uint8", _STATUS_ATTRIBUTES),
+            by_replication(NOTES, "uint32", {}),
+            Array("replication", ("replication",), (rows,), (2**18,), "int32", codec="blosc"),
+            *(_variable(record, name, variable, cells, rows, depth) for name, variable in record.variables.items()),
+            *(_coordinate(name, *entry) for name, entry in self.coordinates.items()),
+        ]
+        laid = {}
+        for array in arrays:
+            before = self.arrays.get(array.name)
+            kept = before if before and before.dims == array.dims else array
+            attributes = kept.attributes | self.described.get(array.name, {})
+            laid[array.name] = replace(array, chunks=kept.chunks, codec=kept.codec, attributes=attributes)
+        return laid
 
 
-def _variable(record: Record, name: str, variable: Variable) -> Array:
+def stacked_coordinates(record: Record, dim: str = CELL) -> dict[str, tuple[tuple[str, ...], NDArray[Any]]]:
+    """With those of the cells' axes running along the list of cells."""
+    indices = dict(zip(record.cells.axes, record.cells.indices, strict=True))
+    return {
+        name: ((dim,), values[indices[dims[0]]]) if dims and dims[0] in indices else (dims, values)
+        for name, (dims, values) in record.coordinates().items()
+    }
+
+
+def _shapes(record: Record) -> tuple[Any, ...]:
+    return record.grid, record.cells, record.variables, record.sizes, record.labels
+
+
+def _variable(record: Record, name: str, variable: Variable, cells: dict[str, int], rows: int, depth: int) -> Array:
     own = record.own_shape(variable)
     # A shared axis or a set of labels may grow, and a chunk of one value along it would then multiply the files.
     least = dict.fromkeys(record.shared, 4) | dict.fromkeys(record.labels, 8)
     room = tuple(max(n, least.get(dim, 1)) for dim, n in zip(variable.dims, own, strict=True))
-    entries = CHUNK_BYTES // 8 // math.prod(room)
-    dims, shape = tuple(record.rectangle.axes), record.rectangle.shape
+    entries, shape = chunk_entries(len(record.variables), 8 * math.prod(room)), tuple(cells.values())
     if variable.per_cell:
-        *chunks, spare = chunk_shape(shape, 1, entries, least_rows=1)
+        *chunks, spare = chunk_shape(shape, 1, entries)
         widening = int(min(spare, 4096) ** (1 / max(len(shape), 1)))
-        return Array(name, (*dims, *variable.dims), shape + own, (*(n * widening for n in chunks), *room))
-    chunks = list(chunk_shape(shape, record.replications, entries, least_rows=16))
-    return Array(name, (*dims, "replication", *variable.dims), (*shape, record.replications, *own), (*chunks, *room))
+        return Array(
+            name, (*cells, *variable.dims), shape + own, (*(n * widening for n in chunks), *room), variable.dtype
+        )
+    dims = (*cells, "replication", *variable.dims)
+    return Array(name, dims, (*shape, rows, *own), (*chunk_shape(shape, depth, entries), *room), variable.dtype)
 
 
 def _coordinate(name: str, dims: tuple[str, ...], values: NDArray[Any]) -> Array:
-    dtype = "string" if values.dtype == object else values.dtype.name
-    return Array(name, dims, values.shape, (max(1024, min(values.size, CHUNK_BYTES // 8)),) * len(dims), dtype)
+    return Array(name, dims, values.shape, (max(1024, min(values.size, 2**17)),) * len(dims), dtype_of(values))
 
 
 @functools.cache

@@ -1,7 +1,8 @@
-"""Reading a store by cell and replication, without xarray."""
+"""A store as it was at one moment: its chunks, and the segments that are not yet folded into them."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,124 +11,151 @@ from numpy.typing import NDArray
 from mcengine._utils.allocator import keep_freed_memory
 from mcengine._utils.statuses import Status
 from mcengine._utils.validation import Ints
-from mcengine.errors import InputError
+from mcengine.errors import OutputError
+from mcengine.experiment.span_set import STRIDE, SpanSet
 from mcengine.experiment.spans import Span, SpanResult
-from mcengine.store.arrays import Array, Damage, Key, Region, view
-from mcengine.store.cache import Cache, CachedArray
-from mcengine.store.files import Files, Location, files_at
-from mcengine.store.layout import NOTES, Layout
-from mcengine.store.note_table import NoteTable
+from mcengine.store.arrays import blank
+from mcengine.store.chunks import Chunks
+from mcengine.store.files import Damage, Files, Location
+from mcengine.store.layout import NOTES
+from mcengine.store.ledger import Ledger
+from mcengine.store.locations import files_at
+from mcengine.store.opening import find_ledger, no_store
+from mcengine.store.segment_files import epoch_of, read_segments
+from mcengine.store.segments import Noted, Segment, outputs_of, without_overlaps
 
 
 class Reader:
-    def __init__(self, files: Files, layout: Layout | None = None) -> None:
+    """`record`, `limits` and `now` take the segments in. `ledger` does not."""
+
+    def __init__(self, files: Files, ledger: Ledger, found: dict[str, Segment | None] | None = None) -> None:
         keep_freed_memory()
-        self.files = files
-        self._adopt(layout or Layout.read(files))
+        self.files, self.ledger, self.record, self.limits = files, ledger, ledger.record, ledger.limits
+        self.segments: list[Segment] = []
+        self.useless: list[str] = []
+        """Segments that are damaged, or outdated, or whose outputs do not fit the others'."""
+        self.found = found or {}
+        self._take_in(self.found)
+        self._chunks = Chunks(files, ledger)
+
+    @classmethod
+    def find(cls, files: Files, damage: list[Damage] | None = None) -> Self | None:
+        """Segments are read first. One that goes meanwhile was folded, and so is in the ledger that is read next."""
+        found = read_segments(files, damage)
+        ledger = find_ledger(files, damage)
+        return None if ledger is None else cls(files, ledger, found)
+
+    @classmethod
+    def of(cls, files: Files, damage: list[Damage] | None = None) -> Self:
+        if (reader := cls.find(files, damage)) is None:
+            raise no_store(files)
+        return reader
 
     @classmethod
     def at(cls, location: Location) -> Self:
-        return cls(files_at(location))
+        return cls.of(files_at(location))
 
     @functools.cached_property
-    def note_table(self) -> NoteTable:
-        return NoteTable(self.files)
+    def now(self) -> Ledger:
+        """The ledger as it would be with all the segments folded, less the checksums and the notes."""
+        finished = SpanSet.union([self.ledger.finished, *(one.held() for one in self.segments)])
+        failed = SpanSet.union([self.ledger.failed, *(one.failed for one in self.segments)])
+        prepared = SpanSet.union([self.ledger.prepared, *(one.prepared for one in self.segments)])
+        limits = np.maximum(self.limits, finished.ends(self.limits.size))
+        layout = self.ledger.layout.fitted(self.record, int(limits.max()))
+        return replace(self.ledger, layout=layout, limits=limits, finished=finished, failed=failed, prepared=prepared)
 
-    def status_chunks(self) -> Iterator[tuple[Key, NDArray[np.intp], range]]:
-        """Each chunk of `status`, with the positions of its cells and its replications."""
-        rectangle = self.record.rectangle
-        positions = np.arange(rectangle.size).reshape(rectangle.shape)
-        for key in self.status.array.chunk_keys():
-            *cells, rows = self.status.array.region(key)
-            yield key, view(positions, *cells).ravel(), range(rows.start, rows.stop)
+    @property
+    def done(self) -> SpanSet:
+        return self.now.finished - self.now.failed
+
+    @property
+    def pending(self) -> SpanSet:
+        return self.now.wanted - self.now.finished
 
     def counts(self) -> Ints:
         """The replications of each status in each cell."""
-        counts = np.zeros((len(Status), self.record.rectangle.size), np.int64)
-        for key, positions, rows in self.status_chunks():
-            chunk = self.status.peek(key).reshape(-1, len(rows))
-            if chunk.min() == chunk.max():
-                counts[chunk.flat[0], positions] += len(rows)
-            else:
-                counts[:, positions] += [(chunk == status.value).sum(axis=1, dtype=np.int32) for status in Status]
-        return counts
+        now = self.now
+        finished, failed = (spans.counts(now.limits.size) for spans in (now.finished, now.failed))
+        by_status = {Status.PENDING: now.limits - finished, Status.DONE: finished - failed, Status.FAILED: failed}
+        return np.array([by_status.get(status, now.layout.rows - now.limits) for status in Status])
 
-    def finished(self, span: Span, failed: bool = True) -> Iterator[Span]:
-        """The parts of a span that are finished, with or without the failed replications."""
-        status = self.status.read(self.record.rectangle.index(span.position), span.start, span.stop)
-        is_finished = (status == Status.DONE.value) | (failed & (status == Status.FAILED.value))
-        return (span.part(span.start + low, span.start + high) for _, low, high in runs(is_finished[None]))
+    def remember_chunks(self) -> None:
+        """For many small reads."""
+        self._chunks = Chunks(self.files, self.ledger, remembers=True)
 
-    def read(self, span: Span) -> SpanResult:
-        """Finished replications, in the form that a worker returns them."""
-        start, stop = span.start, span.stop
-        index, result = self.record.rectangle.index(span.position), SpanResult(span.position, start, stop)
-        for name, cached in self.variables.items():
+    def values(self, names: Iterable[str], spans: SpanSet, cells: SpanSet) -> dict[str, NDArray[Any]]:
+        """Each variable with a row for each of `spans` or, if it is per cell, for each of `cells`."""
+        values = {}
+        for name in names:
             variable = self.record.variables[name]
-            if variable.per_cell:
-                result.per_cell[name] = (tuple(variable.dims), cached.cell(index).copy())
-            else:
-                result.outputs[name] = (tuple(variable.dims), cached.read(index, start, stop))
-            if labelled := {dim: self._labels[dim] for dim in variable.dims if dim in self._labels}:
-                result.labels[name] = labelled
-                if labelled.keys() & set(self.record.unordered):
-                    result.unordered |= {name}
-        if len(table := self.note_table.notes) > 1:
-            numbers = self.notes.read(index, start, stop)
-            result.notes = {start + int(row): table[numbers[row]] for row in np.flatnonzero(numbers)}
-        return result
-
-    def covers(self, array: Array, key: Key, status: Status) -> bool:
-        """Whether a chunk covers any replication of that status."""
-        overlaps = self.status.overlaps(self.status_region(array, key))
-        return any((self.status.peek(chunk)[part] == status.value).any() for chunk, part in overlaps)
-
-    def missing_chunk(self, array: Array, key: Key) -> NDArray[Any] | None:
-        """Judge a chunk that had no file. It may not be due yet, or a run may have saved it and `status` since."""
-        if not self._must_exist(array, key):
-            return None
-        if (values := array.read_chunk(self.files, key)) is None:
-            raise Damage(self.files.name, array.path(key), "is missing")
+            shape = (cells if variable.per_cell else spans).size, *self.record.own_shape(variable)
+            values[name] = blank(shape, variable.dtype)
+        self._chunks.copy_into(values, spans, cells)
+        for segment in self.segments:
+            segment.copy_into(values, spans, cells, self.record)
         return values
 
-    def status_region(self, array: Array, key: Key) -> Region:
-        return array.region(key)[: len(self.record.rectangle.axes) + ("replication" in array.dims)]
+    def notes(self, spans: SpanSet) -> Noted:
+        """Of finished replications."""
+        parts = [segment.notes.within(spans) for segment in self.segments if segment.noted.keys.size]
+        folded = spans & self.ledger.finished if len(self.ledger.notes) > 1 else SpanSet()
+        numbers = np.zeros(folded.size, np.uint32)
+        self._chunks.copy_into({NOTES: numbers}, folded, SpanSet())
+        rows = np.flatnonzero((numbers > 0) & (numbers < len(self.ledger.notes)))  # format 1 may have lost its table
+        return Noted.joined(
+            [
+                Noted(folded.keys_at(rows), numbers[rows].astype(np.int64), self.ledger.notes if rows.size else ()),
+                *parts,
+            ]
+        )
 
-    def _adopt(self, layout: Layout) -> None:
-        self.layout, self.record = layout, layout.record
-        self._labels = {dim: tuple(labels) for dim, labels in self.record.labels.items()}
-        lead = len(self.record.rectangle.axes) + 1
-        self.status = CachedArray(self.files, layout.arrays["status"], lead)
-        self.notes = CachedArray(self.files, layout.notes, lead)
-        self.variables = {
-            name: CachedArray(self.files, layout.arrays[name], lead - variable.per_cell, self.missing_chunk)
-            for name, variable in self.record.variables.items()
-        }
-        self.cache = Cache([*self.variables.values(), self.notes, self.status])
+    def read(self, wanted: Sequence[Span]) -> list[SpanResult]:
+        """Finished replications, in the form that a worker returns them."""
+        positions, starts, stops = np.array([span[:3] for span in wanted], np.int64).reshape(-1, 3).T
+        spans, cells, outputs = (
+            SpanSet.of(positions, starts, stops),
+            SpanSet.of(positions, 0, 1),
+            outputs_of(self.record),
+        )
+        values, noted = self.values(outputs, spans, cells), self.notes(spans)
+        labels = {name: output.labels for name, output in outputs.items() if output.labels}
+        unordered = frozenset(name for name in labels if outputs[name].is_unordered)
+        keys, results = positions * STRIDE, []
+        columns = spans.ranks(keys + starts), cells.ranks(keys), *noted.keys.searchsorted([keys + starts, keys + stops])
+        for span, row, cell, low, high in zip(wanted, *(column.tolist() for column in columns), strict=True):
+            result = SpanResult(span.position, span.start, span.stop, labels=dict(labels), unordered=unordered)
+            for name, output in outputs.items():
+                if not output.per_cell:
+                    result.outputs[name] = output.dims, values[name][row : row + span.length]
+                else:
+                    result.per_cell[name] = output.dims, values[name][cell, ...]
+            pairs = zip(noted.keys[low:high].tolist(), noted.numbers[low:high].tolist(), strict=True)
+            result.notes = {key % STRIDE: noted.notes[number] for key, number in pairs}
+            if not (result.has_successes or cells.in_cells(span.position) & self.now.prepared):
+                result.per_cell = {}
+                result.labels = {name: own for name, own in labels.items() if name in result.outputs}
+            results.append(result)
+        return results
 
-    def _must_exist(self, array: Array, key: Key) -> bool:
-        if array.name == NOTES:
-            return self.covers(array, key, Status.FAILED)
-        return array.name not in self.record.variables or self.covers(array, key, Status.DONE)
-
-
-class LiveReader(Reader):
-    """For copying from a store that a run may be writing. No value is older than the status that calls it finished."""
-
-    def finished(self, span: Span, failed: bool = True) -> Iterator[Span]:
-        known = self.status.nbytes
-        found = super().finished(span, failed)
-        if self.status.nbytes > known:
-            now = Layout.read(self.files).record
-            if (now.variables, now.sizes) != (self.record.variables, self.record.sizes):
-                raise InputError(f"{self.files.name} gained an output while it was read. Run the same command again.")
-            for cached in (*self.variables.values(), self.notes):
-                cached.forget()
-            self.note_table = NoteTable(self.files)
-        return found
-
-
-def runs(mask: NDArray[np.bool_]) -> Iterator[tuple[int, int, int]]:
-    """The row, start and stop of each run of True in a matrix."""
-    rows, edges = np.nonzero(np.diff(mask, axis=1, prepend=False, append=False))
-    return zip(rows[::2].tolist(), edges[::2].tolist(), edges[1::2].tolist(), strict=True)
+    def _take_in(self, found: dict[str, Segment | None]) -> None:
+        usable, known = [], []
+        for file, segment in found.items():
+            if segment is None or epoch_of(file) != self.ledger.epoch:
+                self.useless.append(file)
+            elif segment.spans.positions[-1] < self.record.cells.size:  # in a copy, it may be newer than the ledger
+                try:
+                    if segment.inputs or segment.outputs not in known:
+                        self.record = segment.added_to(self.record)
+                        known.append(segment.outputs)
+                    usable.append(segment)
+                except OutputError:
+                    self.useless.append(file)
+            else:
+                self.useless.append(file)
+        # Earlier replications first, as a run would have brought them, so that few chunks are written twice.
+        usable.sort(key=lambda segment: float(np.mean(segment.spans.starts % STRIDE)))
+        if usable:
+            has_per_cell = any(variable.per_cell for variable in self.record.variables.values())
+            prepared = SpanSet.union([self.ledger.prepared, *(one.prepared for one in usable)])
+            self.segments = without_overlaps(usable, self.ledger.finished, prepared if has_per_cell else None)

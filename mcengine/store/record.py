@@ -1,5 +1,6 @@
 """The resolved experiment that a store keeps in its attributes."""
 
+import fnmatch
 import functools
 import json
 import math
@@ -10,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcengine._utils.validation import Ints
-from mcengine.experiment import where
-from mcengine.experiment.cells import Rectangle
+from mcengine.experiment.cell_list import CellList
+from mcengine.experiment.choosing import chosen_cells, meet
 from mcengine.experiment.grid import Grid
 from mcengine.experiment.study import Shared
-from mcengine.experiment.values import Value
+from mcengine.experiment.values import Value, column
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,19 @@ class Request:
     where: str | None = None
     precision: dict[str, Any] | None = None
 
+    @property
+    def least(self) -> int:
+        """The replications before which no cell stops."""
+        return min(int(self.precision["at_least"]), self.replications) if self.precision else self.replications
+
 
 @dataclass(frozen=True)
 class Variable:
     dims: list[str]
     """Its own dimensions, after those of the cells and the replications."""
     per_cell: bool
+    dtype: str = "float64"
+    """Or "string"."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +83,21 @@ class Inputs:
             self, files=other.files | self.files, written=written, libraries=other.libraries | self.libraries
         )
 
+    def with_those_of_part(self, other: "Inputs") -> Self:
+        """A file of which two parts had different copies gets a digest that no file has, and so counts as changed."""
+        both = self.including(other)
+        files = {
+            name: entry
+            for name, entry in both.files.items()
+            if name not in both.written and not (entry.is_listing and fnmatch.filter(both.written, name))
+        }
+        for name in files.keys() & self.files.keys() & other.files.keys():
+            if self.files[name].digest != other.files[name].digest:
+                files[name] = replace(files[name], digest="differs between parts", stamp=None)
+            elif not files[name].witness:
+                files[name] = other.files[name]
+        return replace(both, files=files)
+
     @classmethod
     def parse(cls, fields: dict[str, Any]) -> Self:
         fields["files"] = {name: InputFile(**entry) for name, entry in fields.get("files", {}).items()}
@@ -91,6 +114,7 @@ class Record:
     same_data: list[str]
     grid: Grid
     requests: list[Request]
+    cells: CellList
     variables: dict[str, Variable] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
     """The lengths of the outputs' dimensions that are not axes."""
@@ -103,18 +127,24 @@ class Record:
     """The index of each cell that reached its cap before its precision. None until that is known."""
 
     @classmethod
-    def from_attributes(cls, attributes: dict[str, Any]) -> Self:
+    def from_attributes(cls, attributes: dict[str, Any], places: Ints | None = None) -> Self:
+        """Without the cells' `places`, they are worked out from the requests."""
         fields = json.loads(attributes["experiment"])
         fields |= {name: json.loads(attributes[name]) for name in _OWN_ATTRIBUTES if name in attributes}
-        fields["study"], fields["grid"] = StudyRecord(**fields["study"]), Grid.parse(fields["grid"])
+        study = fields["study"] = StudyRecord(**fields["study"])
+        grid = fields["grid"] = Grid.from_table(fields["grid"])
         fields["requests"] = [Request(**request) for request in fields["requests"]]
         fields["variables"] = {name: Variable(**entry) for name, entry in fields["variables"].items()}
         fields["inputs"] = Inputs.parse(fields.get("inputs", {}))
-        return cls(**fields)
+        axes = grid.axes_but(study.shared)
+        return cls(
+            cells=cells_of(grid, axes, fields["requests"]) if places is None else CellList(axes, places), **fields
+        )
 
     def attributes(self) -> dict[str, str]:
         """As JSON text. The optional fields have attributes of their own, which are left out when empty."""
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__} | {"grid": self.grid.to_table()}
+        del fields["cells"]
         own = {name: value for name, empty in _OWN_ATTRIBUTES.items() if (value := fields.pop(name)) != empty}
         parts = {"experiment": fields} | own
         return {name: json.dumps(part, default=vars, ensure_ascii=False) for name, part in parts.items()}
@@ -127,10 +157,6 @@ class Record:
     def has_results(self) -> bool:
         """Whether any replication has ever succeeded."""
         return not all(variable.per_cell for variable in self.variables.values())
-
-    @functools.cached_property
-    def rectangle(self) -> Rectangle:
-        return Rectangle({k: v for k, v in self.grid.axes.items() if k not in self.study.shared})
 
     @functools.cached_property
     def shared(self) -> Shared:
@@ -149,45 +175,35 @@ class Record:
         return 1 + 8 * sum(sizes)
 
     def coordinates(self) -> dict[str, tuple[tuple[str, ...], NDArray[Any]]]:
-        """Every axis, constant, case value and label, with its dimension."""
-        grid = self.grid
-        found: dict[str, Any] = {name: ((), _plain([value]).reshape(())) for name, value in grid.constants.items()}
-        found |= {key: ((axis,), column(grid.along_cases(key, axis))) for key, axis in grid.case_axis_of().items()}
-        return found | {name: ((name,), _plain(list(values))) for name, values in (grid.axes | self.labels).items()}
+        """Every constant, case value, axis and label, with its dimension."""
+        return self.grid.coordinates() | {name: ((name,), column(values)) for name, values in self.labels.items()}
 
     def asked(self, request: Request) -> NDArray[np.bool_]:
         """Which cells a request covers, by position."""
-        positions = self.rectangle.positions(request.axes)
+        if len(self.requests) == 1:
+            return np.ones(self.cells.size, bool)
+        asked = self.cells.among(request.axes)
         if request.where is not None:
-            meets = where.evaluate(request.where, self._columns(request))
-            positions = positions[np.broadcast_to(meets, positions.shape)]
-        asked = np.zeros(self.rectangle.size, bool)
-        asked[positions] = True
+            asked[asked] = meet(self.grid, CellList(self.cells.axes, self.cells.places[asked]), request.where)
         return asked
 
     def wanted(self) -> Ints:
         """The most replications that any request asks of each cell."""
         return functools.reduce(np.maximum, (self.asked(one) * one.replications for one in self.requests))
 
-    def _columns(self, request: Request) -> dict[str, NDArray[Any]]:
-        axes = self.rectangle.axes
-        picks = (Rectangle({name: values}).positions(request.axes) for name, values in axes.items())
-        mesh = dict(zip(axes, np.ix_(*picks), strict=True))
-        return {
-            name: (values[mesh[dims[0]]] if dims else values).astype(str if values.dtype == object else float)
-            for name, (dims, values) in self.coordinates().items()
-            if name not in self.study.shared and set(dims) <= set(axes)
+    def required(self) -> Ints:
+        """Those that each cell runs whatever its values are."""
+        return functools.reduce(np.maximum, (self.asked(one) * one.least for one in self.requests))
+
+
+def cells_of(grid: Grid, axes: dict[str, tuple[Value, ...]], requests: list[Request]) -> CellList:
+    """The cells of each request in turn, which is the order that they came in."""
+    listed = CellList(axes, np.empty(0, np.int64))
+    for request in requests:
+        own = {name: tuple(request.axes[name]) for name in axes}
+        cases = {
+            axis: {label: by_label[label] for label in map(str, own[axis])} for axis, by_label in grid.cases.items()
         }
-
-
-def column(values: list[Any]) -> NDArray[Any]:
-    """Numbers are always floats, so that an axis of whole numbers can gain 0.5. Vectors are JSON text."""
-    if any(isinstance(value, str | tuple) for value in values):
-        texts = [v if isinstance(v, str) else "" if v is None else json.dumps(v) for v in values]
-        return np.array(texts, object)
-    return np.array(values, float)
-
-
-def _plain(values: list[Any]) -> NDArray[Any]:
-    """Values that have no gaps, which a boolean could not hold."""
-    return np.array(values) if isinstance(values[0], bool) else column(values)
+        part = Grid(grid.axes | own, cases, grid.constants)
+        listed = listed.including(chosen_cells(part, own, request.where).on(axes))
+    return listed

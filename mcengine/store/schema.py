@@ -8,10 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from mcengine.errors import OutputError
+from mcengine.experiment.cell_list import CELL
 from mcengine.experiment.grid import STORE_NAMES
 from mcengine.experiment.labels import Labels, lacks_labels, union
 from mcengine.experiment.spans import SpanResult
 from mcengine.experiment.values import Value
+from mcengine.store.arrays import dtype_of
 from mcengine.store.record import Record, Variable
 
 MAX_VARIABLES = 200
@@ -25,7 +27,7 @@ def with_outputs(record: Record, result: SpanResult, labels: Mapping[str, Sequen
         for name, (dims, values) in outputs.items():
             shape = values.shape if per_cell else values.shape[1:]
             if name not in record.variables:
-                record = _declare(record, name, Variable(list(dims), per_cell), shape, labels)
+                record = _declare(record, name, Variable(list(dims), per_cell, dtype_of(values)), shape, labels)
             known = record.variables[name]
             if known.per_cell != per_cell:
                 raise OutputError(f"'{name}' is both an output and a per-cell value. Rename one of them.")
@@ -45,7 +47,7 @@ def with_outputs(record: Record, result: SpanResult, labels: Mapping[str, Sequen
             )
             if (tuple(known.dims), placed) != (dims, record.own_shape(known)):
                 raise OutputError(
-                    f"The output '{name}' has shape {shape} at {record.rectangle.describe(result.position)}, "
+                    f"The output '{name}' has shape {shape} at {record.cells.describe(result.position)}, "
                     f"but {record.own_shape(known)} along {tuple(known.dims)} elsewhere. Give it one "
                     "shape in every cell, padded with NaN, or leave it out where it has no value."
                 )
@@ -68,12 +70,13 @@ def _with_labels(record: Record, name: str, dim: str, brought: Labels, varies: b
 def check_names(record: Record) -> None:
     """Each name becomes a folder, and macOS does not tell folders apart by letter case."""
     seen: dict[str, str] = {}
-    for name in (*STORE_NAMES, *sorted(record.grid.names()), *record.sizes, *record.variables):
+    own = (*STORE_NAMES, CELL) if record.cells.is_sparse else STORE_NAMES
+    for name in (*own, *sorted(record.grid.names()), *record.sizes, *record.variables):
         folded = name.lower() if sys.platform == "darwin" else name
         if folded in seen:
             raise OutputError(
                 f"The name '{name}' is taken twice: outputs, their dimensions and parameters all need their "
-                f"own, and {', '.join(STORE_NAMES[:2])} are the store's. Rename one, to '{name}_value' say."
+                f"own, and {', '.join(filter(str.isalpha, own))} are the store's. Rename one, to '{name}_value' say."
             )
         seen[folded] = name
 

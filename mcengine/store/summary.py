@@ -1,5 +1,6 @@
-"""How far a sweep has come and what went wrong, read from `status` and the notes alone."""
+"""How far a sweep has come and what went wrong, read from the ledger and the notes alone."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,11 +8,13 @@ import numpy as np
 
 from mcengine._utils.statuses import Status
 from mcengine.experiment.notes import Note
+from mcengine.experiment.span_set import STRIDE
 from mcengine.experiment.values import Value
 from mcengine.store.reader import Reader
 from mcengine.store.record import Record
 
 _NAMED_CELLS = 5
+_ROWS_AT_ONCE = 2**24
 
 
 @dataclass
@@ -41,13 +44,14 @@ class Summary:
 
 def summary(store: Reader) -> Summary:
     record, totals = store.record, store.counts().sum(axis=1).tolist()
-    sizes = {name: len(values) for name, values in record.grid.axes.items()} | {"replication": record.replications}
+    sizes = {name: len(values) for name, values in record.grid.axes.items()} | {"replication": store.now.layout.rows}
+    totals[Status.NOT_WANTED] += (math.prod(record.cells.shape) - record.cells.size) * sizes["replication"]
     counts = {status.name.lower(): totals[status] for status in Status}
     return Summary(record.study.name, sizes, list(record.variables), **counts, capped=capped_cells(record))
 
 
 def capped_cells(record: Record) -> list[dict[str, Value]]:
-    axes = record.rectangle.axes
+    axes = record.cells.axes
     return [{name: axes[name][i] for name, i in zip(axes, index, strict=True)} for index in record.capped or ()]
 
 
@@ -72,24 +76,21 @@ def problems(store: Reader) -> list[Problem]:
         entries = [("warning", message, "", count) for message, count in note.warnings]
         entries += [("failure", note.error, note.traceback, 1)] if note.error else []
         for kind, message, trace, count in entries:
-            cell = store.record.rectangle.coordinates(position)
+            cell = store.record.cells.coordinates(position)
             problem = found.setdefault((kind, position, message, trace), Problem(cell, kind, message, 0, first, trace))
             problem.count += times * count
             problem.first_replication = min(problem.first_replication, first)
-    return [found[key] for key in sorted(found, key=lambda key: (*key[:2], found[key].first_replication))]
+    places = store.record.cells.places
+    return [found[key] for key in sorted(found, key=lambda key: (key[0], places[key[1]], found[key].first_replication))]
 
 
 def _noted(store: Reader) -> Iterator[tuple[int, Note, int, int]]:
     """A cell's position, a note, how many finished replications have it, and the first of them."""
-    table = store.note_table.notes
-    if len(table) == 1:
+    if len(store.ledger.notes) == 1 and not any(segment.noted.notes for segment in store.segments):
         return
-    for key, positions, rows in store.status_chunks():
-        status, numbers = store.status.peek(key).ravel(), store.notes.peek(key).ravel()
-        is_finished = (status == Status.DONE.value) | (status == Status.FAILED.value)
-        # During a run, a note may be newer than the table that was read.
-        places = np.flatnonzero(is_finished & (numbers > 0) & (numbers < len(table)))
-        pairs = places // len(rows) * len(table) + numbers[places]
+    for spans in store.now.finished.pieces(_ROWS_AT_ONCE):
+        keys, numbers, table = store.notes(spans)
+        pairs = keys // STRIDE * len(table) + numbers
         for pair, first, times in zip(*np.unique(pairs, return_index=True, return_counts=True), strict=True):
-            cell, number = divmod(pair, len(table))
-            yield int(positions[cell]), table[number], int(times), rows[places[first] % len(rows)]
+            position, number = divmod(int(pair), len(table))
+            yield position, table[number], int(times), int(keys[first] % STRIDE)

@@ -1,140 +1,213 @@
-"""The only writer of a store. Data is durable before `status` says that it is there."""
+"""Adding results to a store. Each save is one new segment, which needs no lock, so any number of parts may write."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import functools
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from mcengine._utils.statuses import Status
-from mcengine._utils.validation import Floats, Ints
+from mcengine._utils.validation import Ints
 from mcengine.errors import SweepError
-from mcengine.experiment.spans import Span, SpanResult
-from mcengine.experiment.study import Study
-from mcengine.store import migration
-from mcengine.store.files import Files
-from mcengine.store.layout import Layout
+from mcengine.experiment.span_set import SpanSet
+from mcengine.experiment.spans import SpanResult
+from mcengine.experiment.values import Value
+from mcengine.store.opening import find_ledger
 from mcengine.store.reader import Reader
 from mcengine.store.record import Record
 from mcengine.store.schema import with_outputs
+from mcengine.store.segment_files import left_on_disk, new_name, write_segment
+from mcengine.store.segments import Segment
+
+_MOST_LOOSE, _SPAN_BYTES = 4000, 16
+_CHECK_SECONDS = 60.0
+_LARGE_SEGMENT = 16 * 2**20
 
 
 class Writer(Reader):
-    """The caller holds the lock. `check_rerun` gets an output's name, its cell, and its stored and new values."""
+    """Files are written by a thread, one job at a time, so that the workers never wait for a slow disk.
 
-    def __init__(
-        self, files: Files, layout: Layout, study: Study, check_rerun: Callable[[str, str, Floats, Floats], None]
-    ) -> None:
-        super().__init__(files, layout)
-        self._study, self._check_rerun = study, check_rerun
-        self.has_saved_results = False
-        self._has_results = self._has_news = False
+    That thread gets values that never change, and what follows from its job is done by the driver's thread.
+    """
 
-    def migrate(self, record: Record, step: Callable[[Reader, Layout], None]) -> None:
-        """Move to a record that contains the present one, by a step of `migration`."""
-        self.flush()
-        with self._writing():
-            layout = Layout.of(record, self._study.attributes, self.layout)
-            step(self, layout)
-            self._adopt(layout)
+    _MERGED_AT = 64
+    """So many small segments are merged into one, so that a long run leaves few files."""
+
+    def __init__(self, store: Reader, labels: Mapping[str, Sequence[Value]]) -> None:
+        super().__init__(store.files, store.ledger)
+        self.record, self.segments, self.useless = store.record, list(store.segments), list(store.useless)
+        self._has_saved = False
+        self._labels, self._row_bytes = labels, self.record.row_bytes()
+        self._loose: list[SpanResult] = []
+        self._unsaved: list[Segment] = []
+        self._unsaved_bytes, self._saved_bytes = 0, sum(segment.nbytes for segment in self.segments)
+        self._recent: list[Segment] = []
+        self._saved_inputs, self._checked_at = self.record.inputs, time.monotonic()
+        self._own_files: set[str | None] = set()
+        self._prepared = store.now.prepared.counts(self.limits.size) > 0
+        self._thread = ThreadPoolExecutor(1, "mcengine-writer")
+        self._job: tuple[Future[Any], Callable[[Any], None]] | None = None
+
+    def add(self, result: SpanResult) -> None:
+        """It must not be finished already."""
+        if (record := with_outputs(self.record, result, self._labels)) is not self.record:
+            self.pack()
+            self._adopt(record)
+        self._loose.append(result)
+        self._unsaved_bytes += (result.stop - result.start) * self._row_bytes + _SPAN_BYTES
+        if result.per_cell:
+            self._unsaved_bytes += sum(values.nbytes for _, values in result.per_cell.values())
+        if len(self._loose) >= _MOST_LOOSE:
+            self.pack()
+        self._make_room()
+
+    def pack(self) -> None:
+        """Let reads see all that has been added."""
+        if self._loose:
+            segment, self._loose = Segment.of(self._loose, self.record, self._prepared), []
+            self._prepared[segment.prepared.positions] = True
+            self._unsaved.append(segment)
+            self._replace([], [segment])
 
     def amend(self, **fields: Any) -> None:
         """Change fields of the record that no array depends on. They are saved before any later result is."""
         if any((old := getattr(self.record, name)) is not value and old != value for name, value in fields.items()):
-            self.layout = self.layout.noting(replace(self.record, **fields))
-            self.record, self._has_news = self.layout.record, True
+            self._adopt(replace(self.record, **fields))
 
-    def withdraw(self, span: Span) -> None:
+    def want(self, limits: Ints) -> None:
+        self.limits = limits
+        self._forget()
+
+    def save(self, share_done: float = 1.0) -> bool:
+        """Begin to save what has been added, and say whether it did. The last save may still be under way."""
+        if is_due := self._is_free() and bool(self._loose or self._unsaved):
+            self._save(share_done)
+        return is_due
+
+    def _save(self, share_done: float) -> None:
+        self._save_segment()
+
+    def has_saved_results(self) -> bool:
+        self._wait()
+        return self._has_saved
+
+    def withdraw(self, spans: SpanSet) -> None:
         """Drop what is not yet saved, and make these replications pending again."""
-        self._adopt(Layout.read(self.files))
-        self._has_news = False
-        index = self.record.rectangle.index(span.position)
-        for view, _ in self.status.rows(index, span.start, span.stop, writing=True):
-            view[view == Status.DONE.value] = Status.PENDING
-        self.flush()
+        self.abandon()
+        own = [one for one in self.segments if one.file in self._own_files and one.spans & spans]
+        self.files.delete(one.file for one in own if one.file)
 
-    def relabel(self, old: Status, new: Status, start: Ints | None = None) -> None:
-        """Change one status to another: everywhere, or from a replication of each cell onwards."""
-        for key, positions, rows in self.status_chunks():
-            if start is None or start[positions].min() < rows.stop:
-                chosen = self.status.peek(key).reshape(-1, len(rows)) == old.value
-                if start is not None:
-                    chosen &= ~migration.is_before(start[positions], rows)
-                if chosen.any():
-                    self.status.get(key, writing=True).reshape(-1, len(rows))[chosen] = new
-                    self.flush_if_full()
-        self.flush()
+    def abandon(self) -> None:
+        """Drop what is not yet saved."""
+        self._wait()
+        self._replace(self._unsaved, [])
+        self._loose, self._unsaved, self._unsaved_bytes = [], [], 0
 
-    def add(self, result: SpanResult) -> None:
-        record = with_outputs(self.record, result, self._study.labels)
-        if record is not self.record:
-            self.migrate(record, migration.add_outputs)
-        if result.labels:
-            result = result.along(record.labels, result.labels)
-        index, start, stop = record.rectangle.index(result.position), result.start, result.stop
-        failed = np.array(result.failures(), np.intp) - start if result.notes else None
-        statuses = list(self.status.rows(index, start, stop, writing=True))  # first, as each new chunk consults it
-        # Variables that the result lacks are touched too: a chunk under a finished row must have a file.
-        for name, cached in self.variables.items():
-            if record.variables[name].per_cell:
-                view = cached.cell(index, writing=True)
-                if name in result.per_cell:
-                    self._fill(view[None], result.per_cell[name][1][None], name, result)
-                continue
-            for view, part in cached.rows(index, start, stop, writing=True):
-                if name in result.outputs:
-                    self._fill(view, result.outputs[name][1][part], name, result)
-        self._add_notes(index, result)
-        for view, part in statuses:
-            view[:] = Status.DONE.value
-            if failed is not None:
-                view[failed[(part.start <= failed) & (failed < part.stop)] - part.start] = Status.FAILED
-        self._has_results = True
-        self.flush_if_full()
+    def close(self) -> None:
+        """Save all that has been added."""
+        with contextlib.suppress(SweepError):  # another try may succeed, or else fails in the same way
+            self._wait()
+        self._save_segment(merge_at=1)
+        self._wait()
+        self._checked_at = -math.inf
+        with self._explained():
+            self._check_store()
 
-    def flush_if_full(self) -> None:
-        if self.cache.is_full:
-            self.flush()
+    def _make_room(self) -> None:
+        if self._unsaved_bytes >= _LARGE_SEGMENT:
+            self._wait()
+            self._save_segment()
 
-    def flush(self) -> None:
-        if not (self._has_news or self.cache.is_dirty):
+    def _adopt(self, record: Record) -> None:
+        self.record, self._row_bytes = record, record.row_bytes()
+        self._forget()
+
+    def _forget(self) -> None:
+        vars(self).pop("now", None)
+
+    def _replace(self, old: Sequence[Segment], new: Sequence[Segment]) -> None:
+        gone = set(old)
+        self.segments = [*(segment for segment in self.segments if segment not in gone), *new]
+        self._saved_bytes += sum(one.nbytes for one in new if one.file) - sum(one.nbytes for one in old if one.file)
+        self._forget()
+
+    def _save_segment(self, merge_at: int | None = None) -> None:
+        self.pack()
+        merged = self._recent if len(self._recent) >= (merge_at or self._MERGED_AT) else []
+        if not self._unsaved and len(merged) < 2:
             return
-        with self._writing():
-            if self._has_news:
-                self.layout.commit(self.files)
-                self._has_news = False
-            self.note_table.flush()
-            self.cache.flush()  # `status` is the last
-        self.has_saved_results = self._has_results
+        parts, inputs = [*merged, *self._unsaved], self.record.inputs
+        has_inputs = inputs is not self._saved_inputs or any(one.inputs for one in merged)
+        segment = replace(Segment.joined(parts, self.record), inputs=inputs if has_inputs else None)
+        segment = replace(segment, file=new_name(self.ledger.epoch))
+
+        def write() -> Segment:
+            self._check_store()
+            write_segment(self.files, segment)
+            self.files.delete(one.file for one in merged if one.file)
+            return segment
+
+        self._begin(write, functools.partial(self._note_saved, parts, self._unsaved_bytes, inputs))
+
+    def _check_store(self) -> None:
+        """Now and then, that what is saved here still counts."""
+        if time.monotonic() > self._checked_at + _CHECK_SECONDS:
+            self._checked_at, now = time.monotonic(), find_ledger(self.files)
+            if now is None or now.epoch != self.ledger.epoch:
+                raise SweepError(
+                    f"{self.files.name} was deleted, or another run changed its study or its shared axes. So this "
+                    "part's results no longer count, and it stops."
+                )
+
+    def _note_saved(self, parts: list[Segment], nbytes: int, inputs: Any, segment: Segment) -> None:
+        is_merger = any(one.file for one in parts)
+        self._note_safe(parts, nbytes)
+        self._saved_inputs = inputs
+        self._own_files.add(segment.file)
+        self._replace(parts, [segment])
+        self._recent.append(segment)
+        if is_merger or sum(one.nbytes for one in self._recent) >= _LARGE_SEGMENT:
+            self._retire(self._recent)
+            self._recent = []
+
+    def _note_safe(self, parts: list[Segment], nbytes: int) -> None:
+        gone = set(parts)
+        self._unsaved = [segment for segment in self._unsaved if segment not in gone]
+        self._recent = [segment for segment in self._recent if segment not in gone]
+        self._unsaved_bytes -= nbytes
+        self._has_saved |= bool(parts)
+
+    def _retire(self, segments: list[Segment]) -> None:
+        """These are large enough as they are, and need not stay in memory."""
+        self._replace(segments, [left_on_disk(segment, self.files) for segment in segments])
+
+    def _begin(self, job: Callable[[], Any], then: Callable[[Any], None]) -> None:
+        self._job = self._thread.submit(job), then
+
+    def _is_free(self) -> bool:
+        if self._job is not None and self._job[0].done():
+            self._wait()
+        return self._job is None
+
+    def _wait(self) -> None:
+        if self._job is not None:
+            future, then = self._job
+            try:
+                future.exception()
+            except KeyboardInterrupt:
+                self.files.give_up()
+                raise
+            self._job = None
+            with self._explained():
+                then(future.result())
 
     @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _explained(self) -> Iterator[None]:
         try:
-            self.files.check_lock()
             yield
         except OSError as error:
             raise SweepError(
                 f"Cannot write to {self.files.name}: {error.strerror or error}. What was saved is intact."
             ) from None
-
-    def _fill(self, view: Floats, values: Floats, name: str, result: SpanResult) -> None:
-        """Write where there is no value yet. Those that are there stay."""
-        if values.shape != view.shape:  # all NaN, from a replication that has none of the labels
-            return
-        empty = np.isnan(view)
-        if empty.all():
-            view[...] = values
-            return
-        self._check_rerun(name, self.record.rectangle.describe(result.position), view, values)
-        np.copyto(view, values, where=empty)
-
-    def _add_notes(self, index: tuple[int, ...], result: SpanResult) -> None:
-        if not result.notes and len(self.note_table.notes) == 1:
-            return
-        numbers = np.zeros(result.length, np.uint32)
-        for replication, note in result.notes.items():
-            numbers[replication - result.start] = self.note_table.number(note)
-        if (self.notes.read(index, result.start, result.stop) != numbers).any():
-            for view, part in self.notes.rows(index, result.start, result.stop, writing=True):
-                view[:] = numbers[part]

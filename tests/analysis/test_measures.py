@@ -10,7 +10,7 @@ from montecarlo import assert_within_error
 from sweeps import ROOT, experiment
 
 import mcengine as mc
-from mcengine.store.files import LocalFiles
+from mcengine.store.local import LocalFiles
 
 
 def studies(count, replications, seed=1):

@@ -8,7 +8,7 @@ from clusters import free_port
 from sweeps import COMMAND, assert_finished_values_match, assert_same, built_in, cli, experiment, wait_until
 
 import mcengine as mc
-from mcengine.store.files import files_at
+from mcengine.store.locations import files_at
 
 STORE = "s3://bucket/sweeps/one.zarr"
 

@@ -23,7 +23,7 @@ from sweeps import (
 )
 
 import mcengine as mc
-from mcengine.store.files import LocalFiles
+from mcengine.store.local import LocalFiles
 
 GROWN = {"n": [10, 20, 15], "epsilon": [0.2, 0.5, 0.3, 0.4, 0.1], "n_o": [40, 9]}
 

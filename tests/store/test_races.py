@@ -12,7 +12,7 @@ from sweeps import assert_same, experiment
 import mcengine as mc
 from mcengine.experiment.spans import Span
 from mcengine.store import files, layout, remote
-from mcengine.store.reader import LiveReader, Reader
+from mcengine.store.reader import Reader
 
 URL = "s3://bucket/sweep.zarr"
 

@@ -1,6 +1,6 @@
 """Whether a replay gives the values that a replication gave before."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -54,9 +54,12 @@ def differing(stored: Floats, fresh: Floats, tolerance: float = TOLERANCE) -> ND
     return ~np.isclose(fresh, stored, rtol=tolerance, atol=1e-12 * scale, equal_nan=True)
 
 
-def check_rerun(unrepeatable: Collection[str], name: str, cell: str, stored: Floats, fresh: Floats) -> None:
+def check_rerun(
+    unrepeatable: Collection[str], name: str, cell_of: Callable[[int], str], stored: Floats, fresh: Floats
+) -> None:
     """Refuse new values that differ from those that the store has, where both have one."""
-    if name not in unrepeatable and (differing(stored, fresh) & ~np.isnan(stored) & ~np.isnan(fresh)).any():
+    if name not in unrepeatable and (differs := differing(stored, fresh) & ~np.isnan(stored) & ~np.isnan(fresh)).any():
+        cell = cell_of(int(np.nonzero(differs)[0][0]))
         raise OutputError(
             f"Rerunning the same draws at {cell} changed '{name}'. The stored values are kept. The study's draws "
             "must depend on rng alone, and not on the values of its shared axes."

@@ -187,8 +187,8 @@ class Audit:
             del self._replays[again.position]
 
     def _refuse(self, suspect: Span, cause: str) -> NoReturn:
-        rectangle = self._sweep.record.rectangle
-        place = f" at {rectangle.describe(suspect.position)}" if rectangle.axes else ""
+        cells = self._sweep.record.cells
+        place = f" at {cells.describe(suspect.position)}" if cells.axes else ""
         raise UnsoundSpan(f"The replications{place} {cause}", suspect)
 
     def _refuse_unrepeatable(self, position: int, mismatch: Mismatch) -> NoReturn:

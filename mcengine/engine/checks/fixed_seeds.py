@@ -24,8 +24,8 @@ class FixedSeeds:
     def __init__(self, sweep: Sweep) -> None:
         self._loaded, self._block = sweep.loaded, sweep.loaded.study.block
         self._replications = sweep.record.replications
-        self._is_traced = np.zeros(sweep.record.rectangle.size, bool)
-        self._first_values = np.zeros(sweep.record.rectangle.size, np.int64)
+        self._is_traced = np.zeros(sweep.record.cells.size, bool)
+        self._first_values = np.zeros(sweep.record.cells.size, np.int64)
         self._traces: dict[int, dict[int, tuple[Trace, bytes]]] = {}
         self._seconds_left = _OPENING_SECONDS
         self._idle: list[tuple[Span, list[str]]] = []
