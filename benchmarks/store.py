@@ -1,6 +1,6 @@
 """What a store costs at awkward shapes and on a slow service: `python benchmarks/store.py [PATTERN]`.
 
-Each sweep runs in a new process, whose writes are counted as they pass to the files.
+Each sweep runs in a new process, whose writes are counted as they are renamed into place.
 """
 
 import contextlib
@@ -46,12 +46,11 @@ def normals(rng, size, sd):
     return {"estimate": rng.normal(0, sd, size)}
 """
 _MEASURED = """
-import json, resource, sys, time
+import json, os, sys, time
 import mcengine as mc, studies
 from mcengine.api import sweeps
-from mcengine.store import local
-written, place = [], local.LocalFiles._place
-local.LocalFiles._place = lambda files, draft, key, data: (written.append(len(data)), place(files, draft, key, data))
+written, rename = [], os.replace
+os.replace = lambda draft, target: (written.append(os.path.getsize(draft)), rename(draft, target))
 study, grid, keys, store, options = json.loads(sys.argv[1])
 grid = {name: range(*entry) if isinstance(entry, list) and name != "sd" else entry for name, entry in grid.items()}
 wall, cpu, moments = time.perf_counter(), time.process_time(), []
@@ -88,19 +87,22 @@ def amplification(*runs):
 
 
 def slow_replications():
-    yield "1 s replications of 10 outputs, for two minutes", amplification(
-        run("many", {"outputs": 10, "seconds": 1, "a": [0, 4]}, 30 * CORES)
+    yield (
+        "1 s replications of 10 outputs, for two minutes",
+        amplification(run("many", {"outputs": 10, "seconds": 1, "a": [0, 4]}, 30 * CORES)),
     )
-    yield "2 ms replications of 200 outputs, for two minutes", amplification(
-        run("many", {"outputs": 200, "seconds": 0.002, "a": [0, 100]}, 550 * CORES)
+    yield (
+        "2 ms replications of 200 outputs, for two minutes",
+        amplification(run("many", {"outputs": 200, "seconds": 0.002, "a": [0, 100]}, 550 * CORES)),
     )
 
 
 def grown_pilot():
     direct, pilot = (run("curves", {"a": [0, 100]}, count) for count in (600, 10))
     grown = run("curves", {"a": [0, 100]}, 600, is_new=False)
-    yield "100 cells of 5 × 80 values, grown from 10 to 600 replications", (
-        f"{amplification(pilot, grown)}; **{grown.cpu / direct.cpu:.1f}×** the driver's CPU of a direct run"
+    yield (
+        "100 cells of 5 × 80 values, grown from 10 to 600 replications",
+        (f"{amplification(pilot, grown)}; **{grown.cpu / direct.cpu:.1f}×** the driver's CPU of a direct run"),
     )
 
 
@@ -109,12 +111,16 @@ def outputs():
     runs = [run("many_at_once", {"outputs": n, "a": [0, 20]}, 3_000_000 // n // 1000 * 1000) for n in counts]
     values = [20 * n * (3_000_000 // n // 1000 * 1000) for n in counts]
     costs = [1e9 * one.cpu / count for one, count in zip(runs, values, strict=True)]
-    yield f"6·10⁷ values in {' / '.join(map(str, counts))} outputs", (
-        f"{' / '.join(f'{cost:.0f}' for cost in costs)} ns of the driver's CPU a value: **{max(costs) / min(costs):.1f}×**"
+    yield (
+        f"6·10⁷ values in {' / '.join(map(str, counts))} outputs",
+        (
+            f"{' / '.join(f'{cost:.0f}' for cost in costs)} ns of the driver's CPU a value: **{max(costs) / min(costs):.1f}×**"
+        ),
     )
     runs = [run("many", {"outputs": n, "a": [0, 8192]}, 16) for n in (120, 135)]
-    yield "8,192 cells of 16 replications, with 120 / 135 outputs", (
-        f"{' / '.join(f'{1000 * one.wall / 8192:.2f}' for one in runs)} ms a cell; {amplification(runs[-1])}"
+    yield (
+        "8,192 cells of 16 replications, with 120 / 135 outputs",
+        (f"{' / '.join(f'{1000 * one.wall / 8192:.2f}' for one in runs)} ms a cell; {amplification(runs[-1])}"),
     )
 
 
@@ -136,12 +142,14 @@ def caps():
     pair = [(run("normal", {"sd": [0.5, 1, 1.5]}, cap, precision=precision), reading()) for cap in (10**9, 10**4)]
     yield "`precision` with a cap of 10⁹, against 10⁴", compared(*pair)
     totals = [total for _, finished, total in pair[0][0].moments if finished > 1000]
-    yield "The total that its progress shows, against the true one", f"{min(totals) / totals[-1]:.2f} to {max(totals) / totals[-1]:.2f}×"
-    spreads = [0.01] * 99 + [20]
-    grid = {"sd": [sd + i * 1e-6 for i, sd in enumerate(spreads)]}
-    ragged = run("normals", grid, 10**9, precision={"of": "estimate", "mcse": 0.01, "at_least": 1000}), reading()
-    even = run("normals", grid, 44_000), reading()
-    yield "One cell of 4·10⁶ replications among 99 of 1,000, against the same total spread evenly", compared(ragged, even)
+    yield (
+        "The total that its progress shows, against the true one",
+        f"{min(totals) / totals[-1]:.2f} to {max(totals) / totals[-1]:.2f}×",
+    )
+    precision = {"of": "estimate", "mcse": 0.01, "at_least": 1000}
+    grids = [0.01 + i * 1e-6 for i in range(99)] + [20], [20]
+    pair = [(run("normals", {"sd": spreads}, 10**9, precision=precision), reading()) for spreads in grids]
+    yield "One cell of 4·10⁶ replications among 99 of 1,000, against that cell alone", compared(*pair)
 
 
 def sparse_grids():
@@ -152,7 +160,10 @@ def sparse_grids():
         ("10⁸, by two clauses", dict.fromkeys("abcd", (0, 100)), "a == b and c == 10 * d"),
         ("10⁸, by one sum", {"a": [0, 10_000], "b": [0, 10_000]}, "a + b == 999"),
     ):
-        yield f"1,000 cells of {name}, against one axis", compared((run("normal", grid, 100, where=where), reading(one_cell)), listed)
+        yield (
+            f"1,000 cells of {name}, against one axis",
+            compared((run("normal", grid, 100, where=where), reading(one_cell)), listed),
+        )
 
 
 def stops():
@@ -167,7 +178,10 @@ def stops():
             ("many", {"outputs": 1, "seconds": 0.05, "a": [0, 10]}, 1000),
         )
     ]
-    yield "`max_time` with 135 outputs / 10⁶ cells / 2·10⁹ replications", f"late by {' / '.join(f'{s:.1f}' for s in late[:3])} s"
+    yield (
+        "`max_time` with 135 outputs / 10⁶ cells / 2·10⁹ replications",
+        f"late by {' / '.join(f'{s:.1f}' for s in late[:3])} s",
+    )
     counts = (mc.open("out.zarr").status == 1).sum("replication").values
     yield "Ten cells, stopped by `max_time`", f"{counts.min()} to {counts.max()} replications in each"
 
@@ -184,14 +198,19 @@ def copies():
         if not Path("out.zarr").exists():
             continue
         with contextlib.suppress(shutil.Error):  # files go meanwhile
-            shutil.copytree("out.zarr", "copy.zarr", copy_function=lambda *paths: (time.sleep(0.002), shutil.copy(*paths)))
+            shutil.copytree(
+                "out.zarr", "copy.zarr", copy_function=lambda *paths: (time.sleep(0.002), shutil.copy(*paths))
+            )
         if mc.verify("copy.zarr"):
             outcomes.append("found out")
         else:
             ds = mc.open("copy.zarr").load()
             holes = sum(int((ds[name].isnull() & (ds.status == 1)).sum()) for name in ds)
             outcomes.append("wrong" if holes else "true")
-    yield "Slow copies of a running store", ", ".join(f"{outcomes.count(one)} {one}" for one in ("true", "found out", "wrong"))
+    yield (
+        "Slow copies of a running store",
+        ", ".join(f"{outcomes.count(one)} {one}" for one in ("true", "found out", "wrong")),
+    )
 
 
 def object_store():
@@ -202,9 +221,12 @@ def object_store():
         proxy.latency, count = 0.1, 600 * CORES
         found = run("many", {"outputs": 60, "seconds": 0.1}, count, "s3://bucket/slow.zarr")
         moments = [moment for moment, finished, _ in found.moments if 0 < finished < count]
-        yield "S3 at 100 ms a request, 60 outputs, a minute of work", (
-            f"workers **{60 / (moments[-1] - moments[0]):.0%}** busy between the first result and the last, "
-            f"{60 / found.wall:.0%} from start to end; {len(proxy.requests):,} requests"
+        yield (
+            "S3 at 100 ms a request, 60 outputs, a minute of work",
+            (
+                f"workers **{60 / (moments[-1] - moments[0]):.0%}** busy between the first result and the last, "
+                f"{60 / found.wall:.0%} from start to end; {len(proxy.requests):,} requests"
+            ),
         )
         proxy.latency, began = 0, time.monotonic()
         proxy.fault = lambda *_: "503" if 10 < time.monotonic() - began < 130 else None
@@ -217,4 +239,6 @@ if __name__ == "__main__":
     pattern = " ".join(sys.argv[1:])
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("studies.py").write_text(STUDIES)
-        print_table(["Shape", "Cost"], (row for shape in shapes if re.search(pattern, shape.__name__) for row in shape()))
+        print_table(
+            ["Shape", "Cost"], (row for shape in shapes if re.search(pattern, shape.__name__) for row in shape())
+        )

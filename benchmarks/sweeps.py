@@ -101,7 +101,7 @@ def rows():
         for way, is_python in (("mcengine run", False), ("mc.run", True)):
             pair = partial(against_bare, name, is_python)
             yield Row(f"`{way}`, {name}", "Dask and Zarr", "replications", list(sizes), pair)
-    yield Row("`mcengine run`, many cells", "Dask and Zarr", "cells", (5, 1000, 10_000, 100_000), many_cells)
+    yield Row("`mcengine run`, many cells", "Dask and Zarr", "cells", (5, 1000, 100_000, 1_000_000), many_cells)
     yield Row("`mcengine run`, vectorised", "Dask and Zarr", "replications", (5, 10**6, 10**7, 10**8), vectorised)
     yield Row("`mcengine run`, reproducibility", "limit: the kernels", "cells", (1, 100, 1000), against_kernels)
     for name, function in (("own", bare.function), ("global generators", bare.with_global_draws)):

@@ -75,7 +75,10 @@ def serving():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server, Proxy(port) as proxy:
+    with (
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server,
+        Proxy(port) as proxy,
+    ):
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         try:
             for _ in range(600):

@@ -18,8 +18,13 @@ States: TypeAlias = NDArray[np.uint64]
 
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 
-_GOLDEN, _MIX_1, _MIX_2 = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
+# Arrays of no dimension, which NumPy takes faster than scalars.
+_GOLDEN, _MIX_1, _MIX_2, *_SHIFTS = (
+    np.array(n, np.uint64) for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 30, 27, 31)
+)
+_MANY_ROWS = 256
 _LIVE_WORDS = 5  # NumPy keeps half of a 64-bit draw after the state, which a reset must clear too
+_LIVE_STATE = np.dtype(f"V{8 * _LIVE_WORDS}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,32 +38,24 @@ class Streams:
     rows: range
     activity: Any = None
     """If given, its `row` and `count` show a watching process which rows are running."""
+    generator: "RowGenerator | None" = None
+    """If given, `generators` resets this one, and so can serve only one purpose at a time."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def states(self, purpose: str) -> States:
-        """Jump to each row of a SplitMix64 sequence for every word, which takes constant time."""
-        rows = np.arange(self.rows.start, self.rows.stop, dtype=np.uint64) * _GOLDEN
-        words = np.empty((rows.size, 4), np.uint64)
-        for word, key in enumerate(np.frombuffer(self._key(purpose), "<u8")):  # broadcasting is slow along short rows
-            np.add(rows, key, out=words[:, word])
-        for shift, factor in ((30, _MIX_1), (27, _MIX_2)):
-            words ^= words >> shift
-            words *= factor
-        words ^= words >> 31
-        return words
+        return _states(self._key(purpose), self.rows, 4)
 
     def generators(self, purpose: str) -> Iterator[np.random.Generator]:
         """Yield a NumPy Generator for each row. It is one object, reset each time: do not keep it."""
-        seeds = _RowSeeds(self._key(purpose))
-        rng = np.random.Generator(np.random.SFC64(seeds))  # type: ignore[arg-type]
-        live = live_words(rng.bit_generator, _LIVE_WORDS).data.cast("B")
-        padded = np.zeros((len(self), _LIVE_WORDS), np.uint64)
-        padded[:, :4] = self.states(purpose)
+        key, generator = self._key(purpose), self.generator or RowGenerator()
+        rng, seeds, live = generator.rng, generator.seeds, generator.live
+        seeds.start(key)
         activity = self.activity or SimpleNamespace()
         activity.count = 1
-        for row, state in zip(self.rows, padded.view(f"V{live.nbytes}").ravel().tolist(), strict=True):
+        states = _states(key, self.rows, _LIVE_WORDS).view(_LIVE_STATE).ravel().tolist()
+        for row, state in zip(self.rows, states, strict=True):
             seeds.row = activity.row = row
             live[:] = state
             yield rng
@@ -67,10 +64,39 @@ class Streams:
         return hashlib.blake2b(purpose.encode(), key=self.identity, digest_size=32).digest()
 
 
+class RowGenerator:
+    """Making one takes as long as ten cheap replications."""
+
+    def __init__(self) -> None:
+        self.seeds = _RowSeeds()
+        self.rng = np.random.Generator(np.random.SFC64(self.seeds))  # type: ignore[arg-type]
+        self.live = live_words(self.rng.bit_generator, _LIVE_WORDS).data.cast("B")
+
+
+def _states(key: bytes, rows: range, width: int) -> States:
+    """Jump to each row of a SplitMix64 sequence for every word, which takes constant time. Words past four are 0."""
+    steps, starts = np.arange(rows.start, rows.stop, dtype=np.uint64) * _GOLDEN, np.frombuffer(key, "<u8")
+    words = np.zeros((steps.size, width), np.uint64)
+    if steps.size < _MANY_ROWS:
+        np.add(steps[:, None], starts, out=words[:, :4])
+    else:  # broadcasting is slow along short rows
+        for word, start in enumerate(starts):
+            np.add(steps, start, out=words[:, word])
+    words ^= words >> _SHIFTS[0]
+    words *= _MIX_1
+    words ^= words >> _SHIFTS[1]
+    words *= _MIX_2
+    words ^= words >> _SHIFTS[2]
+    return words
+
+
 class _RowSeeds(ISpawnableSeedSequence):
     """Makes `rng.spawn()` give fresh streams in every replication of a reused generator."""
 
-    def __init__(self, key: bytes) -> None:
+    def __init__(self) -> None:
+        self.start(b"")
+
+    def start(self, key: bytes) -> None:
         self.row = 0
         self._entropy = int.from_bytes(key, "little")
         self._current: np.random.SeedSequence | None = None

@@ -14,6 +14,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from mcengine._utils.statuses import Status
 from mcengine._utils.validation import Floats
 
 SUFFIXES = ("", "_mcse", "_n")
@@ -86,6 +87,42 @@ def reported(found: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
 
 
 def _chunk_sums(families: Sequence[Family], chunks: dict[str, Floats]) -> list[tuple[Floats, Floats]]:
+    """Only the box that holds what is done is looked at. Cells that stopped early leave most of a chunk empty."""
+    if "status" not in chunks:
+        return _sums(families, chunks)
+    cells = np.broadcast_shapes(*(chunk.shape[:-1] for chunk in chunks.values()))
+    box = _box(chunks["status"])
+    inside = {
+        name: chunk[tuple(part if n > 1 else slice(None) for part, n in zip(box, chunk.shape, strict=True))]
+        for name, chunk in chunks.items()
+    }
+    summaries = []
+    for pair in _sums(families, inside):
+        shifts, sums = (np.zeros(cells + found.shape[len(cells) :]) for found in pair)
+        shifts[box[:-1]], sums[box[:-1]] = pair
+        summaries.append((shifts, sums))
+    return summaries
+
+
+def _box(status: Floats) -> tuple[slice, ...]:
+    is_done = without_repeats(status) == Status.DONE.value
+    if not is_done.any():
+        return tuple(slice(1) if size > 1 else slice(None) for size in status.shape)
+    if is_done.all():
+        return (slice(None),) * status.ndim
+    axes = range(status.ndim)
+    used = (np.flatnonzero(is_done.any(axis=tuple(other for other in axes if other != axis))) for axis in axes)
+    return tuple(
+        slice(one[0], one[-1] + 1) if n > 1 else slice(None) for one, n in zip(used, is_done.shape, strict=True)
+    )
+
+
+def without_repeats(values: Floats) -> Floats:
+    """Of an array that was broadcast, the one value along each such axis."""
+    return values[tuple(slice(1) if stride == 0 else slice(None) for stride in values.strides)]
+
+
+def _sums(families: Sequence[Family], chunks: dict[str, Floats]) -> list[tuple[Floats, Floats]]:
     """For each family, what was subtracted from each feature to keep digits, and the sums of products."""
     summaries = []
     cells = np.broadcast_shapes(*(chunk.shape[:-1] for chunk in chunks.values()))  # features may span fewer axes

@@ -2,13 +2,15 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 
 from mcengine._utils.statuses import Status
 from mcengine._utils.validation import Floats
-from mcengine.analysis.influence import Family, reduce
+from mcengine.analysis.influence import Family, reduce, without_repeats
 from mcengine.analysis.selection import finished, variables_of
 from mcengine.errors import InputError
 
@@ -82,7 +84,24 @@ def counts(ds: xr.Dataset) -> xr.Dataset:
     if "replication" not in ds.dims:
         raise InputError("These results have no dimension 'replication'. Rename the one that counts the repeats.")
     status = status_of(ds).broadcast_like(ds.replication) if "status" not in ds else ds.status
-    return xr.Dataset({name: (status == code).sum("replication", keep_attrs=False) for name, code in COUNTS.items()})
+    return xr.Dataset(
+        {name: status.reduce(_count, "replication", keep_attrs=False, code=code) for name, code in COUNTS.items()}
+    )
+
+
+def _count(status: Any, axis: int | tuple[int], code: int) -> Any:
+    def in_chunk(chunk: Floats) -> Floats:
+        distinct = without_repeats(chunk)
+        found = np.count_nonzero(distinct == code, axis=along, keepdims=True) * (
+            chunk.shape[along] // distinct.shape[along]
+        )
+        return np.broadcast_to(found, (*chunk.shape[:along], 1, *chunk.shape[along + 1 :]))
+
+    (along,) = np.atleast_1d(axis).tolist()
+    if not isinstance(status, da.Array):
+        return (status == code).sum(along)
+    chunks = [(1,) * len(sizes) if i == along else sizes for i, sizes in enumerate(status.chunks)]
+    return status.map_blocks(in_chunk, chunks=chunks, meta=np.empty((0,) * status.ndim, np.int64)).sum(along)
 
 
 def status_of(ds: xr.Dataset) -> xr.DataArray:

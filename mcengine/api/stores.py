@@ -55,8 +55,9 @@ def status(store: Location) -> summary.Summary:
     Returns
     -------
     Summary
-        The counts `done`, `failed`, `pending` and `not_wanted`, with `study`, `sizes`, `variables`, and `capped`, the
-        cells that reached their cap before their precision.
+        The counts `done`, `failed`, `pending` and `not_wanted`, with `study`, `sizes`, `variables`, `capped`, the
+        cells that reached their cap before their precision, and `ungathered`, the finished replications that plain
+        xarray does not see yet. With `precision`, `pending` counts to each cell's next checkpoint.
 
     Examples
     --------

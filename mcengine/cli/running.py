@@ -70,6 +70,8 @@ def _carry_out(sweep: "Sweep", dry_run: bool, as_json: bool) -> None:
         work = f"Computed {computed:,} replications in {_duration(seconds)}" if computed else "Nothing to compute"
         print(f"{work}. {store} has {status.done:,} done and {status.failed:,} failed.")
         print_problems(store)
+        if sweep.options.part:
+            print("Once all parts have ended, run the same command without --part, to gather them.")
     raise typer.Exit(1 if status.failed else 0)
 
 

@@ -11,10 +11,11 @@ from mcengine.executors.runner import PREPARED_CELLS
 from mcengine.experiment.span_set import STRIDE, SpanSet
 from mcengine.experiment.spans import Span
 from mcengine.store.chunking import FOLD_BYTES, LEAST_ROWS
+from mcengine.store.layout import chunk_depth
 from mcengine.store.reader import Reader
 
 _RUNGS = np.unique(np.outer(2 ** np.arange(33), [4, 5, 6, 7]) // 4)
-"""1, 2, …, 8, 10, 12, 14, 16, 20, …: each at most a quarter past the last. The high ones are whole chunks."""
+"""1, 2, …, 8, 10, 12, 14, 16, 20, …: each at most a quarter past the last."""
 _COARSE_RUNGS = _RUNGS[(_RUNGS >= 4 * LEAST_ROWS) | (_RUNGS & (_RUNGS - 1) == 0)]
 
 _VISIT_SECONDS = 0.005
@@ -56,12 +57,12 @@ class Pace:
         while (waiting := waiting[left[waiting] > 0]).size:
             # If a rung of all cells is more than a fold, its chunks are written again for each.
             is_large = waiting.size * LEAST_ROWS * store.record.row_bytes() > FOLD_BYTES
-            rungs = _COARSE_RUNGS if is_large else _RUNGS
-            rung = rungs[rungs.searchsorted(have[waiting].min(), "right")]
+            rungs, depth = _COARSE_RUNGS if is_large else _RUNGS, chunk_depth(store.record)
+            rung = _rounded_up(have[waiting].min() + 1, rungs, depth)
             behind = waiting[have[waiting] < rung]
             while behind.size:
                 cells, behind, step = np.sort(behind[:step]), behind[step:], min(2 * step, _CELLS_AT_ONCE)
-                goals = rungs[rungs.searchsorted(np.maximum(rung, have[cells] + self._least_rows(cells)))]
+                goals = _rounded_up(np.maximum(rung, have[cells] + self._least_rows(cells)), rungs, depth)
                 first = ends[cells] - left[cells]
                 last = pending.keys_at(first + np.minimum(goals - have[cells], left[cells]) - 1)
                 stops = last + self._block - last % STRIDE % self._block
@@ -77,3 +78,8 @@ class Pace:
         rows = np.nan_to_num(_VISIT_SECONDS / self._row_seconds[cells], nan=untimed)
         for_set_up = _VISITS_PER_SET_UP * self._set_up_seconds / self._usual_seconds
         return np.clip(np.maximum(rows, for_set_up), 1, STRIDE // 4).astype(np.int64)
+
+
+def _rounded_up(rows: Ints, rungs: Ints, depth: int) -> Ints:
+    """The end of each chunk is a rung too, so that chunks fill one layer at a time."""
+    return np.minimum(rungs[rungs.searchsorted(rows)], -(-rows // depth) * depth)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from mcengine._random.streams import Streams
+from mcengine._random.streams import RowGenerator, Streams
 from mcengine._utils.allocator import keep_freed_memory
 from mcengine._utils.validation import Floats
 from mcengine.errors import OutputError
@@ -21,7 +21,7 @@ from mcengine.experiment.study import Cell, Outputs, Rows
 
 IDLE = -1
 
-_SLICE_GROWTH = 16
+_SLICE_GROWTH, _CHEAP_SECONDS = 16, 3e-4
 _LONGEST_FUNCTION_SLICE = 8192  # so that the dicts that it returns stay in the processor's cache
 PREPARED_CELLS = 40
 
@@ -42,13 +42,18 @@ class Runner:
         self._cells: dict[bytes, ReadyCell] = {}
         self._longest_slice = _LONGEST_FUNCTION_SLICE if isinstance(study, FunctionStudy) else 2**62
         self._fixed = FixedDimensions({**study.labels, **job.shared})
+        # A function has a process to itself, and one stream at a time.
+        self._generator = RowGenerator() if isinstance(study, FunctionStudy) else None
         self._lock = threading.Lock()
 
     def run(self, batch: Batch) -> BatchResult:
         reply, deadline = BatchResult(), time.perf_counter() + batch.seconds
         block = self._job.block
+        cell = None
         for number, span in enumerate(batch.spans):
-            cell = self._ready(batch.points[span.position])
+            cell, before = self._ready(batch.points[span.position]), cell
+            if before is not None:
+                cell.follow(before)
             row, last = span.start // block, -(-span.stop // block)
             while row < last:
                 began = time.perf_counter()
@@ -89,7 +94,7 @@ class Runner:
         self._activity.position, self._activity.row, self._activity.count = span.position, rows.start, len(rows)
 
     def _streams(self, cell: "ReadyCell", span: Span, rows: range) -> Streams:
-        return Streams(cell.point.identity, rows, self._activity)
+        return Streams(cell.point.identity, rows, self._activity, self._generator)
 
     def _evaluate(self, cell: "ReadyCell", span: Span, rows: range) -> Iterator[SpanResult]:
         """An exception that escapes the study is traced to the rows that raise it."""
@@ -194,6 +199,11 @@ class ReadyCell:
 
     def affordable(self, seconds: float) -> int:
         return max(1, int(min(seconds / self._row_seconds, self._most_rows)))
+
+    def follow(self, other: "ReadyCell") -> None:
+        """After a very cheap cell, one that has not been timed tries several rows at once."""
+        if self._most_rows == 1 and other._row_seconds < _CHEAP_SECONDS:
+            self._row_seconds, self._most_rows = other._row_seconds, _SLICE_GROWTH
 
     def took(self, rows: int, seconds: float) -> None:
         self._row_seconds = max(seconds, 1e-9) / rows

@@ -168,8 +168,9 @@ class Places:
         if starts.size > 1:
             is_gap = starts[1:] != stops[:-1]
             starts, stops = starts[np.append(True, is_gap)], stops[np.append(is_gap, True)]
+        self.is_one_run = starts.size == 1
         self._parts: list[Any]
-        if starts.size == 1 or lengths.sum() > _SHORT * starts.size:
+        if self.is_one_run or lengths.sum() > _SHORT * starts.size:
             self._parts = list(map(slice, starts.tolist(), stops.tolist()))
         else:
             self._parts = [ranges(starts, stops - starts)]

@@ -1,6 +1,5 @@
 """The unit of work, which is consecutive replications of one cell, and its results."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -11,6 +10,8 @@ from mcengine.experiment.labels import Labels, placed
 from mcengine.experiment.notes import Note
 from mcengine.experiment.study import Outputs
 from mcengine.experiment.values import Value
+
+_PLACED, _SMALL = frozenset({"position", "start", "stop", "outputs"}), 4096
 
 TRACED_ROWS = 3
 """How many consecutive streams of a cell are traced to tell a fixed seed."""
@@ -77,6 +78,15 @@ class SpanResult:
     def length(self) -> int:
         return self.stop - self.start
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling a small array takes ten times as long as pickling its bytes."""
+        fields = {name: value for name, value in vars(self).items() if value and name not in _PLACED}
+        outputs = [
+            (name, dims, values.shape, values.tobytes() if values.size < _SMALL and values.dtype == float else values)
+            for name, (dims, values) in self.outputs.items()
+        ]
+        return _unpickled, (self.position, self.start, self.stop, outputs, fields)
+
     @property
     def has_successes(self) -> bool:
         return len(self.notes) < self.length or len(self.failures()) < self.length
@@ -86,21 +96,18 @@ class SpanResult:
 
     def joined(self, following: "SpanResult") -> "SpanResult | None":
         """The two as one, if the other goes on from this one with the same outputs."""
-        ours, theirs = ({k: (dims, v.shape[1:]) for k, (dims, v) in one.outputs.items()} for one in (self, following))
-        if (self.position, self.stop, ours) != (following.position, following.start, theirs):
-            return None
-        if self._kind() != following._kind():
+        if (self.position, self.stop) != (following.position, following.start) or self._kind() != following._kind():
             return None
         outputs = {k: (dims, np.concatenate([v, following.outputs[k][1]])) for k, (dims, v) in self.outputs.items()}
         per_cell, notes = self.per_cell | following.per_cell, self.notes | following.notes
         traces, seconds = self.traces | following.traces, self.seconds + following.seconds
-        whole = copy.copy(self)
-        whole.stop, whole.outputs, whole.per_cell, whole.notes = following.stop, outputs, per_cell, notes
-        whole.traces, whole.seconds = traces, seconds
-        return whole
+        return replace(
+            self, stop=following.stop, outputs=outputs, per_cell=per_cell, notes=notes, traces=traces, seconds=seconds
+        )
 
     def _kind(self) -> tuple[Any, ...]:
-        return self.labels, self.unordered, self.is_replay, self.is_from_new_process, bool(self.traces)
+        shapes = {name: (dims, values.shape[1:]) for name, (dims, values) in self.outputs.items()}
+        return shapes, self.labels, self.unordered, self.is_replay, self.is_from_new_process, bool(self.traces)
 
     def part(self, start: int, stop: int) -> "SpanResult":
         rows = slice(start - self.start, stop - self.start)
@@ -119,3 +126,11 @@ class SpanResult:
             want = [tuple(labels[dim]) if dim in labels else None for dim in dims]
             outputs[name] = dims, placed(values, [own.get(dim) for dim in dims], want)
         return result
+
+
+def _unpickled(position: int, start: int, stop: int, outputs: list[Any], fields: dict[str, Any]) -> SpanResult:
+    arrays = {
+        name: (dims, np.ndarray(shape, float, values) if type(values) is bytes else values)
+        for name, dims, shape, values in outputs
+    }
+    return SpanResult(position, start, stop, arrays, **fields)

@@ -94,14 +94,14 @@ class Array:
             raise Damage(files.name, self.path(key), "has the wrong size")
         return values.reshape(self.chunks)
 
-    def write_chunk(self, files: Files, key: Key, values: NDArray[Any]) -> None:
-        """Values that do not fill the chunk go to its start."""
+    def encoded(self, key: Key, values: NDArray[Any]) -> tuple[str, bytes]:
+        """A chunk's path and bytes. Values that do not fill the chunk go to its start."""
         whole = values
         if values.shape != self.chunks:
             whole = self.blank()
             whole[tuple(map(slice, values.shape))] = values
         raw = to_bytes(whole) if self.dtype == "string" else whole.ravel()
-        files.write(self.path(key), sealed(_CODECS[self.codec][0].encode(raw)))
+        return self.path(key), sealed(_CODECS[self.codec][0].encode(raw))
 
 
 def blank(shape: tuple[int, ...], dtype: str) -> NDArray[Any]:

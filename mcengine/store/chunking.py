@@ -15,9 +15,14 @@ LEAST_ROWS = 64
 _CHUNK_BYTES = 2**20
 
 
+def fold_bytes(variables: int) -> int:
+    """A fold writes some files for each variable, so with many of those it must be larger."""
+    return min(max(FOLD_BYTES, variables * 2 * _CHUNK_BYTES), 2 * FOLD_BYTES)
+
+
 def chunk_entries(variables: int, entry_bytes: int) -> int:
     """A fold leaves a chunk of each variable half full, to be written again. Together those must stay small."""
-    return max(min(_CHUNK_BYTES, FOLD_BYTES // 4 // max(variables, 1)) // entry_bytes, 1)
+    return max(min(_CHUNK_BYTES, fold_bytes(variables) // 2 // max(variables, 1)) // entry_bytes, 1)
 
 
 def chunk_rows(replications: int, cells: int, row_bytes: int) -> int:

@@ -4,7 +4,6 @@ import contextlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
 
 from mcengine._utils.audience import phrase
@@ -39,8 +38,6 @@ class Damage(InputError):
 class Files(ABC):
     """Keys and their bytes. A write is atomic, and durable once it returns."""
 
-    _AT_ONCE = 4
-
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -55,6 +52,10 @@ class Files(ABC):
     @abstractmethod
     def write(self, key: str, data: bytes) -> None:
         """For the holder of the lock."""
+
+    def write_all(self, contents: Callable[[Any], tuple[str, bytes] | None], items: Iterable[Any]) -> None:
+        """Write the key and the bytes that each item gives, if any, in no particular order."""
+        self.map(lambda item: (found := contents(item)) and self.write(*found), items)
 
     @abstractmethod
     def add(self, key: str, data: bytes) -> None:
@@ -105,11 +106,8 @@ class Files(ABC):
         return self.root() is None
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-        """Do reads or writes whose order does not matter, several at once."""
-        if len(items := list(items)) < 2:
-            return list(map(function, items))
-        with ThreadPoolExecutor(self._AT_ONCE) as pool:
-            return list(pool.map(function, items))
+        """Do reads or writes whose order does not matter. A slow service gets several at once."""
+        return list(map(function, items))
 
     def give_up(self) -> None:  # noqa: B027  (a folder has nothing to wait for)
         """End any wait for a service that does not answer."""

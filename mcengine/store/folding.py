@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -22,7 +23,7 @@ from mcengine.store.segments import Segment
 RerunCheck: TypeAlias = Callable[[str, Callable[[int], str], Floats, Floats], None]
 """Gets an output's name, a function that names the cell of a row, and the stored and the new values."""
 
-_CHUNKS_AT_ONCE = 128
+_CHUNKS_AT_ONCE = 256
 
 
 def folded(files: Files, old: Ledger, segment: Segment, check_rerun: RerunCheck) -> Ledger:
@@ -39,12 +40,12 @@ def folded(files: Files, old: Ledger, segment: Segment, check_rerun: RerunCheck)
         kept=old.kept - segment.spans,
         prepared=old.prepared | segment.prepared,
         notes=tuple(table.notes),
+        checksums=dict(old.checksums),
     )
-    fold, checksums = _Fold(files, old, new, segment, values, check_rerun), dict(old.checksums)
-    tasks = fold.tasks()
+    tasks = _Fold(files, old, new, segment, values, check_rerun).tasks()
     while some := list(itertools.islice(tasks, _CHUNKS_AT_ONCE)):
-        checksums.update(filter(None, files.map(lambda task: task(), some)))
-    return replace(new, checksums=checksums)
+        files.write_all(lambda task: task(), some)
+    return new
 
 
 def reopened(files: Files, old: Ledger, spans: SpanSet, cells: SpanSet) -> Ledger:
@@ -105,7 +106,8 @@ class _Fold:
     values: dict[str, NDArray[Any]]
     check_rerun: RerunCheck
 
-    def tasks(self) -> Iterator[Callable[[], tuple[str, int] | None]]:
+    def tasks(self) -> Iterator[Callable[[], tuple[str, bytes] | None]]:
+        """Each gives a chunk's path and new bytes, and puts its checksum into the new ledger."""
         arrays = [array for array in self.old.layout.results if array.name in self.values]
         for chunking, alike in by_chunking(self.old, arrays).items():
             spans = self.segment.held(per_cell="replication" not in alike[0].dims)
@@ -113,7 +115,7 @@ class _Fold:
             for lead in chunking.keys(fresh):
                 rows = self._rows(alike[0], lead, spans, fresh)
                 for chunk in (chunk for array in alike for chunk in chunks_at(array, lead)):
-                    yield functools.partial(self._write, chunk, rows)
+                    yield functools.partial(self._chunk, chunk, rows)
 
     def _rows(self, array: Array, lead: Key, spans: SpanSet, every_fresh: SpanSet) -> _Rows:
         chunking = self.old.layout.chunking(array)
@@ -124,20 +126,25 @@ class _Fold:
         reruns = fresh.places(kept) if kept and array.name != NOTES else None
         return _Rows(fresh, spans.places(fresh), chunking.places(fresh), before, after, reruns)
 
-    def _write(self, chunk: Chunk, rows: _Rows) -> tuple[str, int] | None:
+    def _chunk(self, chunk: Chunk, rows: _Rows) -> tuple[str, bytes] | None:
         array, (outer, inner) = chunk.array, chunk.parts()
         values = rows.source.take(self.values[array.name][outer])
         stored = Chunks(self.files, self.old).read(chunk, rows.before)
         if stored is None and array.name == NOTES and not values.any():
             return None
-        flat = chunk.flat(array.blank()) if stored is None else stored.copy()
-        if rows.reruns is not None and array.dtype == "float64":
-            values = self._keeping(array.name, rows, rows.target.take(flat[inner]), values)
-        if values.shape[1:] != flat.shape[1:]:  # a write that was never committed may have left other labels' values
-            rows.target.put(flat, array.blank(()))
-        rows.target.put(flat[inner], values)
-        array.write_chunk(self.files, chunk.lead + chunk.own, flat.reshape(array.chunks))
-        return chunk.path, checksum_of(flat, rows.after)
+        if rows.reruns is not None and stored is not None and array.dtype == "float64":
+            values = self._keeping(array.name, rows, rows.target.take(stored[inner]), values)
+        if values.size == math.prod(array.chunks) and rows.target.is_one_run:
+            flat = values
+        else:
+            flat = chunk.flat(array.blank()) if stored is None else stored.copy()
+            if (
+                values.shape[1:] != flat.shape[1:]
+            ):  # a write that was never committed may have left other labels' values
+                rows.target.put(flat, array.blank(()))
+            rows.target.put(flat[inner], values)
+        self.new.checksums[chunk.path] = checksum_of(flat, rows.after)
+        return array.encoded(chunk.lead + chunk.own, flat.reshape(array.chunks))
 
     def _keeping(self, name: str, rows: _Rows, stored: Floats, values: Floats) -> Floats:
         """A rerun only fills in what had no value."""

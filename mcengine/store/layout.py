@@ -25,7 +25,7 @@ _STATUS_ATTRIBUTES = {
     "flag_values": [status.value for status in Status],
     "flag_meanings": " ".join(status.name.lower() for status in Status),
 }
-_ROWS_WITH_PRECISION = 4096  # whatever the cap is: cells stop at very different points
+_ROWS_WITH_PRECISION = 2**15  # whatever the cap is: cells stop at very different points
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Layout:
 
     def attributes(self) -> dict[str, Any]:
         """Text, so that they also fit into NetCDF."""
-        return {"mcengine_format": self.format, **self.record.attributes(), "versions": json.dumps(self.versions)}
+        return {"mcengine_format": self.format, **self.record.attributes, "versions": json.dumps(self.versions)}
 
     @functools.cached_property
     def _chunkings(self) -> dict[Any, Chunking]:
@@ -98,8 +98,7 @@ class Layout:
             if self.is_stacked
             else dict(zip(record.cells.axes, record.cells.shape, strict=True))
         )
-        planned = max(_ROWS_WITH_PRECISION if one.precision else one.replications for one in record.requests)
-        depth = chunk_rows(planned, record.cells.size, record.row_bytes())
+        depth = chunk_depth(record)
 
         def by_replication(name: str, dtype: str, attributes: dict[str, Any]) -> Array:
             chunks = chunk_shape(tuple(cells.values()), max(depth, 128), chunk_entries(1, np.dtype(dtype).itemsize))
@@ -119,6 +118,12 @@ class Layout:
             attributes = kept.attributes | self.described.get(array.name, {})
             laid[array.name] = replace(array, chunks=kept.chunks, codec=kept.codec, attributes=attributes)
         return laid
+
+
+def chunk_depth(record: Record) -> int:
+    """The replications that new arrays get in a chunk, unless they have room for more, or not for so many."""
+    planned = max(_ROWS_WITH_PRECISION if one.precision else one.replications for one in record.requests)
+    return chunk_rows(planned, record.cells.size, record.row_bytes())
 
 
 def stacked_coordinates(record: Record, dim: str = CELL) -> dict[str, tuple[tuple[str, ...], NDArray[Any]]]:

@@ -7,7 +7,8 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from mcengine.errors import InputError
 from mcengine.store.files import IDENTITY, PRIVATE, Displaced, Files, Location
 from mcengine.store.lease import LEASE, Lease
 
+_GROUPS_AT_ONCE, _GROUP_BYTES = 3, 16 * 2**20
 _REMOVAL_SECONDS = 5
 _ABANDONED_SECONDS = 24 * 3600
 _UNSUPPORTED = {errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOLCK}
@@ -51,32 +53,48 @@ class LocalFiles(Files):
         return found
 
     def write(self, key: str, data: bytes) -> None:
-        self._place(self._scratch / uuid.uuid4().hex, key, data)
+        self.write_all(lambda _: (key, data), [key])
+
+    def write_all(self, contents: Callable[[Any], tuple[str, bytes] | None], items: Iterable[Any]) -> None:
+        self._place(self._scratch, contents, items)
 
     def add(self, key: str, data: bytes) -> None:
-        self._place(self.path / PRIVATE / f"partial-{uuid.uuid4().hex}", key, data)
+        self._place(self.path / PRIVATE, lambda _: (key, data), [key])
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
             (self.path / key).unlink(missing_ok=True)
 
-    def _place(self, draft: Path, key: str, data: bytes) -> None:
-        target = self.path / key
+    def _place(self, folder: Path, contents: Callable[[Any], tuple[str, bytes] | None], items: Iterable[Any]) -> None:
+        """Files are written in groups, while the next group is made."""
+        drafts: dict[Path, Path] = {}
+        token, jobs, group, group_bytes = uuid.uuid4().hex, [], {}, 0
         try:
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                _sync(file.fileno())
-            if not target.parent.is_dir():
-                target.parent.mkdir(exist_ok=True)
-                _sync_folder(target.parent.parent)
-            draft.replace(target)
+            with ThreadPoolExecutor(_GROUPS_AT_ONCE) as pool:
+                for key, data in filter(None, map(contents, items)):
+                    drafts[draft := folder / f"partial-{token}-{len(drafts)}"] = self.path / key
+                    group[draft], group_bytes = data, group_bytes + len(data)
+                    if group_bytes > _GROUP_BYTES:
+                        jobs.append(pool.submit(_write_durably, group))
+                        group, group_bytes = {}, 0
+                _write_durably(group)
+                for job in jobs:
+                    job.result()
+            folders = {target.parent for target in drafts.values()}
+            for new in sorted(one for one in folders if not one.is_dir()):
+                new.mkdir(exist_ok=True)
+                folders.add(new.parent)
+            for draft in list(drafts):
+                draft.replace(drafts[draft])
+                del drafts[draft]
         except OSError:
-            if not draft.parent.is_dir():
+            if not folder.is_dir():
                 raise self.displaced() from None
-            draft.unlink(missing_ok=True)
             raise
-        _sync_folder(target.parent)
+        finally:
+            for draft in drafts:
+                draft.unlink(missing_ok=True)
+        _sync(*folders)
 
     def _holds_nothing(self) -> bool:
         try:
@@ -101,7 +119,7 @@ class LocalFiles(Files):
             if self.read("zarr.json") is not None:
                 raise self.busy() from None
             raise InputError(f"Cannot create {self.name}: {error.strerror}. Choose another place.") from None
-        _sync_folder(self.path.parent)
+        _sync(self.path.parent)
         self.lock()
         for abandoned in self.path.parent.glob(glob.escape(self._draft("").name) + "[0-9a-f]" * 32):
             shutil.rmtree(abandoned, ignore_errors=True)
@@ -183,18 +201,20 @@ def _remove(scratch: Path) -> None:
             time.sleep(0.01)
 
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        _sync(descriptor)
-    finally:
-        os.close(descriptor)
+def _write_durably(files: dict[Path, bytes]) -> None:
+    """Syncing them all afterwards costs a fraction of syncing each in turn."""
+    for path, data in files.items():
+        path.write_bytes(data)
+    _sync(*files)
 
 
-def _sync(descriptor: int) -> None:
-    """Some network and FUSE file systems have no such thing."""
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in _UNSUPPORTED:
-            raise
+def _sync(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:  # some network and FUSE file systems have no such thing
+                raise
+        finally:
+            os.close(descriptor)

@@ -11,9 +11,10 @@ import numpy as np
 
 from mcengine.errors import OutputError, SweepError
 from mcengine.experiment.span_set import SpanSet
+from mcengine.experiment.spans import SpanResult
 from mcengine.experiment.study import Study
 from mcengine.store import folding, zarr_group
-from mcengine.store.chunking import FOLD_BYTES
+from mcengine.store.chunking import fold_bytes
 from mcengine.store.chunks import Chunks
 from mcengine.store.files import IDENTITY, Damage, Files
 from mcengine.store.layout import FORMAT, Layout
@@ -101,11 +102,12 @@ class Owner(Writer):
         self._wait()
 
     def _save(self, share_done: float) -> None:
-        """Early in a run, a fold costs little, and gives plain Zarr readers something to see."""
+        """Early in a run a fold costs little, and gives plain Zarr readers something to see."""
         self.pack()
         folded, waiting = self.ledger.finished.size, sum(segment.spans.size for segment in self.segments)
-        if waiting > 3 * folded and (share_done < 1 / 3 or not folded):
-            self._fold()
+        is_early = waiting > 3 * folded and (share_done < 1 / 3 or not folded)
+        if is_early:
+            self._fold(list(self.segments))
             return
         if self.record.inputs is not self._saved_inputs:
             self.commit()
@@ -120,12 +122,16 @@ class Owner(Writer):
         """Leave the store with nothing to fold, unless a stop came while it was gathering."""
         with contextlib.suppress(SweepError):  # another try may succeed, or else fails in the same way
             self._wait()
-        if self._saved_bytes > 3 * FOLD_BYTES:
+        if self._saved_bytes > 3 * self._fold_bytes:
             return
         if not self._fold_all() and (self.record is not self.ledger.record or self.limits is not self.ledger.limits):
             self.commit()
         with self._explained():
             self.ledger.written(self.files, is_at_rest=True)
+
+    @property
+    def _fold_bytes(self) -> int:
+        return fold_bytes(len(self.record.variables))
 
     def _fold_all(self) -> bool:
         self.pack()
@@ -137,16 +143,35 @@ class Owner(Writer):
 
     def _make_room(self) -> None:
         """Results that come this fast go straight into chunks."""
-        if self._unsaved_bytes + self._saved_bytes >= FOLD_BYTES * (1 + bool(self._folding)):
+        if self._unsaved_bytes + self._saved_bytes >= self._fold_bytes * (1 + bool(self._folding)):
             self._wait()
+            later = self._held_back()
             self.pack()
             self._fold(list(self.segments))
+            for result in later:
+                self._take(result)
+
+    def _held_back(self) -> list[SpanResult]:
+        """Take out the results that only begin a new layer of chunks, which would then be written twice."""
+        loose, now = self._loose, self.now
+        have = now.finished.counts(now.limits.size)
+        np.add.at(have, [result.position for result in loose], [result.length for result in loose])
+        depths = [
+            array.chunks[array.dims.index("replication")] for array in now.layout.results if "replication" in array.dims
+        ]
+        full = int(have[have < now.limits].min(initial=now.layout.rows)) // min(depths) * min(depths)
+        later = [result.part(max(result.start, full), result.stop) for result in loose if result.stop > full]
+        if (nbytes := sum(result.length for result in later) * self._row_bytes) > self._fold_bytes * 2 / 3:
+            return []
+        self._loose = [result.part(result.start, min(result.stop, full)) for result in loose if result.start < full]
+        self._unsaved_bytes -= nbytes
+        return later
 
     def _fold(self, segments: list[Segment] | None = None) -> None:
         """Begin to fold these, or else as many as make a fold."""
         if segments is None:
             before = itertools.accumulate((segment.nbytes for segment in self.segments), initial=0)
-            segments = [one for one, nbytes in zip(self.segments, before, strict=False) if nbytes < 2 * FOLD_BYTES]
+            segments = [one for one, nbytes in zip(self.segments, before, strict=False) if nbytes < self._fold_bytes]
         self._folding, self.limits = segments, self.now.limits
         layout = replace(self.now.layout, format=FORMAT).noting_versions()
         self.ledger = replace(self.ledger, layout=layout)  # its chunks' shapes are settled from here on

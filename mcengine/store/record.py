@@ -141,6 +141,7 @@ class Record:
             cells=cells_of(grid, axes, fields["requests"]) if places is None else CellList(axes, places), **fields
         )
 
+    @functools.cached_property
     def attributes(self) -> dict[str, str]:
         """As JSON text. The optional fields have attributes of their own, which are left out when empty."""
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__} | {"grid": self.grid.to_table()}

@@ -8,6 +8,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -21,6 +22,7 @@ from mcengine.store.lease import LEASE, Lease
 T = TypeVar("T")
 
 OUTAGE_SECONDS = 180.0
+_AT_ONCE = 32
 _FIRST_CONTACT_SECONDS = 6.0  # a service that has never answered may be a misspelt one
 _LONGEST_PAUSE = 4.0
 _CREATING = f"{PRIVATE}/creating"
@@ -56,8 +58,6 @@ class RemoteFiles(Files):
     The lease is checked after that look. So even a writer that stalls past its lease, and then wakes, cannot
     overwrite its successor's work.
     """
-
-    _AT_ONCE = 32
 
     def __init__(self, url: str) -> None:
         super().__init__(url.rstrip("/"))
@@ -110,6 +110,10 @@ class RemoteFiles(Files):
             self._versions.pop(key, None)
 
         self.map(lambda key: self._patiently(lambda: remove(key)), keys)
+
+    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            return list(pool.map(function, items))
 
     def _holds_nothing(self) -> bool:
         first = self._patiently(lambda: next(iter(self._store.list(chunk_size=100)), []))

@@ -40,6 +40,8 @@ class Summary:
     not_wanted: int
     capped: list[dict[str, Value]]
     """The cells that reached their cap before the precision that was asked for."""
+    ungathered: int
+    """The finished replications that only mcengine can read, until a run has folded them into the Zarr arrays."""
 
 
 def summary(store: Reader) -> Summary:
@@ -47,7 +49,14 @@ def summary(store: Reader) -> Summary:
     sizes = {name: len(values) for name, values in record.grid.axes.items()} | {"replication": store.now.layout.rows}
     totals[Status.NOT_WANTED] += (math.prod(record.cells.shape) - record.cells.size) * sizes["replication"]
     counts = {status.name.lower(): totals[status] for status in Status}
-    return Summary(record.study.name, sizes, list(record.variables), **counts, capped=capped_cells(record))
+    return Summary(
+        record.study.name,
+        sizes,
+        list(record.variables),
+        **counts,
+        capped=capped_cells(record),
+        ungathered=store.now.finished.size - store.ledger.finished.size,
+    )
 
 
 def capped_cells(record: Record) -> list[dict[str, Value]]:

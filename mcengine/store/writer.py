@@ -21,7 +21,8 @@ from mcengine.store.schema import with_outputs
 from mcengine.store.segment_files import left_on_disk, new_name, write_segment
 from mcengine.store.segments import Segment
 
-_MOST_LOOSE, _SPAN_BYTES = 4000, 16
+_MOST_LOOSE_ARRAYS = 20_000
+_SPAN_BYTES = 200  # what folding one takes, beside its values
 _CHECK_SECONDS = 60.0
 _LARGE_SEGMENT = 16 * 2**20
 
@@ -55,13 +56,16 @@ class Writer(Reader):
         if (record := with_outputs(self.record, result, self._labels)) is not self.record:
             self.pack()
             self._adopt(record)
+        self._take(result)
+        self._make_room()
+
+    def _take(self, result: SpanResult) -> None:
         self._loose.append(result)
         self._unsaved_bytes += (result.stop - result.start) * self._row_bytes + _SPAN_BYTES
         if result.per_cell:
             self._unsaved_bytes += sum(values.nbytes for _, values in result.per_cell.values())
-        if len(self._loose) >= _MOST_LOOSE:
+        if len(self._loose) * (len(self.record.variables) + 4) >= _MOST_LOOSE_ARRAYS:
             self.pack()
-        self._make_room()
 
     def pack(self) -> None:
         """Let reads see all that has been added."""

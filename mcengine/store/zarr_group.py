@@ -111,12 +111,12 @@ def _changed_status(ledger: Ledger, since: Ledger) -> list[tuple[Array, Key]]:
 
 
 def _write_chunks(files: Files, ledger: Ledger, chunks: list[tuple[Array, Key]]) -> None:
-    files.map(lambda chunk: chunk[0].write_chunk(files, chunk[1], chunk_values(ledger, *chunk)), chunks)
+    files.write_all(lambda chunk: chunk[0].encoded(chunk[1], chunk_values(ledger, *chunk)), chunks)
 
 
 def _write_metadata(files: Files, documents: dict[str, bytes]) -> None:
     """The consolidated copy comes last, since readers go by it."""
     root = documents.pop(ROOT, None)
-    files.map(lambda path: files.write(path, documents[path]), documents)
+    files.write_all(lambda document: document, documents.items())
     if root is not None:
         files.write(ROOT, root)

@@ -1,5 +1,6 @@
 """The main program of a child process: it runs the batches that arrive on a pipe."""
 
+import functools
 import mmap
 import os
 import sys
@@ -9,23 +10,25 @@ from multiprocessing.connection import Connection
 from mcengine.errors import InputError, SweepError
 from mcengine.executors.batch import Job
 from mcengine.executors.runner import Activity, Runner
+from mcengine.executors.sandbox import pipes
 from mcengine.executors.sandbox.watched import WatchedRunner
 from mcengine.experiment.notes import describe
 
 
 def serve(requests: Connection, replies: Connection, activity: Activity) -> None:
+    reply = functools.partial(pipes.send, replies)
     job: Job = requests.recv()
     runner: Runner | None = None
     while True:
         batch = requests.recv()
         try:
-            runner = runner or (WatchedRunner(job, activity, replies.send) if job.is_watched else Runner(job, activity))
-            replies.send(runner.run(batch))
+            runner = runner or (WatchedRunner(job, activity, reply) if job.is_watched else Runner(job, activity))
+            reply(runner.run(batch))
         except InputError as error:
-            replies.send(error)
+            reply(error)
         except Exception as error:
             doing = "run" if runner else "load"
-            replies.send(SweepError(f"A worker could not {doing} the study: {describe(error)}"))
+            reply(SweepError(f"A worker could not {doing} the study: {describe(error)}"))
 
 
 def _die_with_parent(lifeline: int) -> None:

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 from mcengine.errors import SweepError
 from mcengine.executors.batch import Batch, BatchResult, Job, LogLine, failed_result
 from mcengine.executors.runner import IDLE, Activity
+from mcengine.executors.sandbox import pipes
 from mcengine.experiment.notes import Note
 from mcengine.experiment.spans import Span
 
@@ -103,6 +104,7 @@ class _Child:
         self._job: Job | None = job
         self._limit, self._last_lines = job.time_limit, last_lines
         (incoming, requests), (replies, outgoing), (lifeline, alive) = os.pipe(), os.pipe(), os.pipe()
+        pipes.widen(replies)
         self._requests, self._replies = Connection(requests), Connection(replies)
         self._alive = Connection(alive)  # closes when this process ends, however it ends
         with tempfile.TemporaryFile() as shared:
@@ -144,7 +146,7 @@ class _Child:
         seen, since = self._running(), time.monotonic()
         while True:
             if self._replies.poll(min(self._limit / 10, 1) if self._limit else 1):
-                if not isinstance(reply := self._replies.recv(), LogLine):
+                if not isinstance(reply := pipes.receive(self._replies), LogLine):
                     return reply
                 self._last_lines.append(reply)
             elif self._process.poll() is not None:  # a process that it forked may hold the pipe open
