@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import Phase, settings
+from miniature import IN_MINIATURE
 
 settings.register_profile(
     "quick",
@@ -21,6 +22,13 @@ SHARED = Path(__file__).parents[2] / "shared"
 @pytest.fixture
 def store(tmp_path):
     return tmp_path / "sweep.zarr"
+
+
+@pytest.fixture
+def miniature(monkeypatch):
+    """Saves, merges and folds come all the time, and chunks are small."""
+    for name, value in IN_MINIATURE.items():
+        monkeypatch.setattr(name, value)
 
 
 @pytest.fixture(scope="session")

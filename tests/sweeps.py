@@ -47,9 +47,9 @@ def cli(*arguments, cwd=None, expect=0, **options):
     return result
 
 
-def start(*arguments, **options):
+def start(*arguments, command=COMMAND, **options):
     return subprocess.Popen(
-        [*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+        [*command, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
     )
 
 

@@ -41,9 +41,8 @@ def status(store: Store, as_json: AsJson = False) -> None:
         print(summary.cap_notice(reader.record))
     print_problems(store)
     if found.pending or found.ungathered or is_undecided:
-        print(
-            f"To {'go on' if found.pending else 'finish'}, unless a run is at work: mcengine resume {shlex.quote(store)}"
-        )
+        aim = "go on" if found.pending else "finish"
+        print(f"To {aim}, unless a run is at work: mcengine resume {shlex.quote(store)}")
     return None
 
 

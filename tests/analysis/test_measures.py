@@ -117,7 +117,7 @@ def test_a_measure_reads_only_the_variables_that_it_needs(monkeypatch):
     keys, read = [], LocalFiles.read
     monkeypatch.setattr(LocalFiles, "read", lambda files, key: keys.append(key) or read(files, key))
     mc.performance(ds, measures=["rmse"]).compute()
-    assert {key.partition("/")[0] for key in keys} == {"estimate", "truth", "status"}
+    assert {key.partition("/")[0] for key in keys if "/" in key} == {"estimate", "truth"}
 
 
 LIMITS = xr.Dataset({"ci_lower": ("replication", [0, 0, 2, np.nan]), "ci_upper": ("replication", [1, 3, 3, 3])})

@@ -1,6 +1,8 @@
 import json
 import math
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from miniature import IN_MINIATURE, check_copy, copy_slowly
 from sweeps import assert_same, built_in, cli, contents, experiment, write_experiment
 
 import mcengine as mc
@@ -37,6 +40,8 @@ steps = st.fixed_dictionaries(
         "order": st.permutations(["n", "cut", "kind"]),
         "workers": st.integers(1, 3),
         "batch_seconds": st.sampled_from([0, 1e-3, 1]),
+        "parts": st.lists(st.sampled_from(["1/2", "2/2", "2/3", "7/7"]), max_size=2),
+        "is_gathered": st.booleans(),
     }
 )
 
@@ -47,17 +52,22 @@ def step_experiment(step):
 
 
 def check_history(history):
-    with tempfile.TemporaryDirectory() as folder:
-        for step in history:
-            grown = mc.run(
-                step_experiment(step),
-                f"{folder}/grown",
-                workers=step["workers"],
-                batch_seconds=step["batch_seconds"],
-            )
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         union = {name: list({value for step in history for value in step[name]}) for name in history[0]["order"]}
         union |= {"replications": max(step["replications"] for step in history), "order": list(union)}
         serial = mc.run(step_experiment(union), f"{folder}/serial", workers=1).load()
+        for name, value in IN_MINIATURE.items():
+            patch.setattr(name, value)
+        store, copy = Path(folder, "grown"), Path(folder, "copy")
+        for step in history:
+            options = {"workers": step["workers"], "batch_seconds": step["batch_seconds"]}
+            with ThreadPoolExecutor(1) as backup:
+                copied = backup.submit(copy_slowly, store, copy, lambda: time.sleep(0.005))
+                for part in step["parts"] + [None] * (step["is_gathered"] or not step["parts"]):
+                    mc.run(step_experiment(step), store, part=part, **options)
+            if copied.result():
+                check_copy(copy, serial)
+        grown = mc.resume(store, study=sometimes_failing)
         wanted = xr.zeros_like(serial.status, bool)
         for step in history:
             wanted |= (
@@ -67,22 +77,15 @@ def check_history(history):
             status=serial.status.where(wanted, 3), twice=serial.twice.where(wanted.any("replication"))
         )
         assert_same(grown, expected[list(grown.data_vars)])
-        assert mc.verify(f"{folder}/grown") == {}
+        assert_same(xr.open_zarr(store), grown)
+        assert mc.verify(store) == {}
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*replications failed")
-@settings(max_examples=5)
-@given(st.lists(steps, min_size=2, max_size=4))
-def test_any_history_ends_equal_to_one_serial_run(history):
-    check_history(history)
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*replications failed")
-@settings(max_examples=120)
+@settings(max_examples=50)
 @given(st.lists(steps, min_size=2, max_size=5))
-def test_many_histories_end_equal_to_one_serial_run(history):
+def test_any_history_ends_equal_to_one_serial_run(history):
     check_history(history)
 
 

@@ -143,6 +143,20 @@ def test_jobs_that_cannot_start_do_not_hang(slurm, cluster_file, store, monkeypa
 
 
 @pytest.mark.slow
+def test_the_array_script_with_a_part_that_is_killed(slurm, sleepy, store, monkeypatch):
+    file, local = sleepy(24)
+    monkeypatch.chdir(store.parent)
+    (job,) = call("sbatch", "--parsable", "--array=0-2", ROOT / "deploy/slurm/array.sbatch", file, "--store", store)
+    wait_until(lambda: done(store) and len(queue("--array", "--states", "RUNNING")) == 3)
+    call("scancel", "--full", "--signal", "KILL", f"{job}_1")
+    wait_until(lambda: not queue())
+    logs = [(store.parent / f"slurm-{job}_{task}.out").read_text() for task in (0, 2)]
+    assert all("Computed 400 replications" in log for log in logs)
+    assert 800 <= done(store) < 1200
+    assert_same(mc.run(file, store), local)
+
+
+@pytest.mark.slow
 def test_the_driver_script_requeues_itself(slurm, sleepy, cluster_file, store, monkeypatch):
     file, local = sleepy(40)
     monkeypatch.chdir(store.parent)

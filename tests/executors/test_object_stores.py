@@ -1,10 +1,10 @@
+import itertools
 import signal
-import sys
-import urllib.request
+import time
 
 import pytest
 import xarray as xr
-from clusters import free_port
+from object_stores import serving
 from sweeps import COMMAND, assert_finished_values_match, assert_same, built_in, cli, experiment, wait_until
 
 import mcengine as mc
@@ -13,20 +13,19 @@ from mcengine.store.locations import files_at
 STORE = "s3://bucket/sweeps/one.zarr"
 
 
+@pytest.fixture(scope="module")
+def server():
+    with serving() as proxy:
+        yield proxy
+
+
 @pytest.fixture
-def s3(processes, monkeypatch):
-    endpoint = f"http://127.0.0.1:{free_port()}"
-    settings = {
-        "ENDPOINT_URL": endpoint,
-        "ACCESS_KEY_ID": "dummy",
-        "SECRET_ACCESS_KEY": "dummy",
-        "REGION": "us-east-1",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    server = processes.start(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", endpoint.rpartition(":")[2])
-    wait_until(lambda: "Running on" in server.log())
-    urllib.request.urlopen(urllib.request.Request(f"{endpoint}/bucket", method="PUT"))
+def s3(server, monkeypatch):
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    server.forward("POST", "/moto-api/reset")
+    server.forward("PUT", "/bucket")
+    server.latency, server.fault, server.requests = 0, lambda *_: None, []
     return server
 
 
@@ -83,10 +82,60 @@ def test_bad_urls(s3):
     assert "no store at" in cli("status", "s3://bucket/other", expect=2).stderr
     with pytest.raises((mc.InputError, OSError), match="no-bucket"):
         mc.run(built_in(), "s3://no-bucket/a")
-    s3.kill()
+    s3.fault = lambda *_: "reset"
     errors = cli("status", STORE, expect=2).stderr
     assert "Cannot reach" in errors
     assert "Traceback" not in errors
+
+
+@pytest.mark.slow
+def test_an_outage_is_ridden_out_while_the_workers_go_on(s3, sleepy):
+    file, local = sleepy(20)
+    outage, during = [], []
+
+    def watch(event):
+        outage[:] = outage or [time.monotonic() + 9] * (event.finished > 50)  # longer than half a lease
+        during.extend([event.finished] * bool(s3.fault()))
+
+    s3.fault = lambda *_: "503" if outage and time.monotonic() < outage[0] else None
+    assert_same(mc.run(file, STORE, callbacks=[watch], workers=2), local)
+    assert during[-1] - during[0] > 250
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["reset", "lost reply"])
+def test_every_request_may_fail_once(s3, tmp_path, monkeypatch, fault):
+    monkeypatch.setattr("mcengine.store.lease._RENEW_SECONDS", 0.3)
+    tries = {}
+    s3.fault = lambda *request: fault if next(tries.setdefault(request, itertools.cycle([True, False]))) else None
+    mc.run(built_in(), STORE, part="1/2")
+    assert_same(mc.run(built_in(12), STORE), mc.run(built_in(12), tmp_path / "local"))
+    assert mc.verify(STORE) == {}
+
+
+@pytest.mark.slow
+def test_a_save_is_one_request_whatever_the_outputs(s3):
+    def study(rng):
+        time.sleep(0.05)
+        return {f"x{i}": rng.random() for i in range(60)}
+
+    mc.run(experiment(study, 400), STORE, part="1/400")
+    s3.requests.clear()
+    mc.run(experiment(study, 400), STORE, part="1/2", workers=2)
+    puts = [path for method, path in s3.requests if method == "PUT"]
+    assert 2 <= len(puts) <= 12
+    assert all("/segments/" in path for path in puts)
+
+
+@pytest.mark.slow
+def test_the_clients_settings_and_a_folder_marker(s3, monkeypatch):
+    s3.forward("PUT", "/bucket/sweeps/one.zarr/")
+    mc.run(built_in(), STORE)
+    monkeypatch.setenv("AWS_TIMEOUT", "50ms")
+    monkeypatch.setattr("mcengine.store.remote._FIRST_CONTACT_SECONDS", 0.5)
+    s3.latency = 0.3
+    with pytest.raises(OSError, match="Cannot reach"):
+        mc.status(STORE)
 
 
 def test_urls_that_need_no_server(tmp_path):

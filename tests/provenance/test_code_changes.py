@@ -257,9 +257,11 @@ def test_a_store_gives_nothing_private_away(tmp_path, store):
         "    if draw < 0.6: raise OSError('s3://me:' + KEY + '@bucket/x on ' + platform.node())\n    return 1\n"
     )
     cli("run", write_experiment(tmp_path, code), "--store", store, expect=1)
+    compressed = [path for path in contents(store) if path.name.split(".")[0] in ("c", "ledger")]
     everything = b"".join(
-        numcodecs.Zstd().decode(path.read_bytes()[:-4]) if path.name.split(".")[0] == "c" else path.read_bytes()
+        numcodecs.Zstd().decode(path.read_bytes()[:-4]) if path in compressed else path.read_bytes()
         for path in contents(store)
+        if path.parent.name != "replication"
     )
     assert b"study.py.missing" in everything
     for secret in (

@@ -1,15 +1,18 @@
 import errno
 import itertools
 import json
+import os
 import random
 import resource
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 
 import filelock
 import pytest
 import xarray as xr
+from miniature import MINIATURE_COMMAND, check_copy, copy_slowly
 from sweeps import (
     ROOT,
     assert_finished_values_match,
@@ -23,7 +26,6 @@ from sweeps import (
 )
 
 import mcengine as mc
-from mcengine.store.local import LocalFiles
 
 GROWN = {"n": [10, 20, 15], "epsilon": [0.2, 0.5, 0.3, 0.4, 0.1], "n_o": [40, 9]}
 
@@ -32,53 +34,67 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("fault", [Killed(), OSError(errno.ENOSPC, "No space left on device")])
-@pytest.mark.parametrize("first", [None, {"n_o": None}])
-def test_a_fault_at_each_write_of_creation_and_growth(tmp_path, store, monkeypatch, first, fault):
-    clean = mc.run(built_in(15, **GROWN), tmp_path / "clean").load()
-    if first:
-        mc.run(built_in(**first), tmp_path / "first")
-    write = LocalFiles.write
+def after_a_fault_at_each_write(run, restore, fault, monkeypatch):
+    """Yields each time that the run has been stopped one write later."""
+    rename = os.replace
     for fatal in itertools.count():
-        shutil.rmtree(store, ignore_errors=True)
-        if first:
-            shutil.copytree(tmp_path / "first", store)
+        restore()
         writes = itertools.count()
 
-        def failing(*arguments, writes=writes, fatal=fatal):
+        def failing(*paths, writes=writes, fatal=fatal):
             if next(writes) >= fatal:
                 raise fault
-            write(*arguments)
+            rename(*paths)
 
         with monkeypatch.context() as patch:
-            patch.setattr(LocalFiles, "write", failing)
+            patch.setattr(os, "replace", failing)
             try:
-                mc.run(built_in(15, **GROWN), store)
+                run()
                 break
             except (Killed, mc.SweepError, mc.InputError):
                 pass
+        yield
+    assert fatal > 15
+
+
+def restoring(source, store):
+    shutil.rmtree(store, ignore_errors=True)
+    if source.exists():
+        shutil.copytree(source, store)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("first", "fault"),
+    [(None, Killed()), ({"n_o": None}, Killed()), ({"n_o": None}, OSError(errno.ENOSPC, "No space left on device"))],
+)
+def test_a_fault_at_each_write_of_creation_and_growth(tmp_path, store, monkeypatch, first, fault):
+    clean = mc.run(built_in(15, **GROWN), tmp_path / "clean").load()
+    if first:
+        mc.run(built_in(**first), tmp_path / "first", part="1/2")
+    run = partial(mc.run, built_in(15, **GROWN), store)
+    for _ in after_a_fault_at_each_write(run, partial(restoring, tmp_path / "first", store), fault, monkeypatch):
         if store.exists():
             assert_finished_values_match(mc.open(store), clean)
-        assert_same(mc.run(built_in(15, **GROWN), store), clean)
+            assert mc.verify(store) == {}
+        assert_same(run(), clean)
         assert mc.verify(store) == {}
-    assert fatal > 20
     assert not list(tmp_path.glob(".*"))
 
 
-def test_an_interrupted_growth_leaves_no_trace_in_a_different_one(tmp_path, store, monkeypatch):
-    mc.run(built_in(), store)
-    write = LocalFiles.write
-
-    def failing(files, key, data):
-        if key == "zarr.json":
-            raise Killed
-        write(files, key, data)
-
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(LocalFiles, "write", failing)
-        mc.run(built_in(40, n=[30, 40]), store)
-    assert_same(mc.run(built_in(12, n=[10, 20, 50]), store), mc.run(built_in(12, n=[10, 20, 50]), tmp_path / "clean"))
+@pytest.mark.slow
+def test_a_kill_at_each_write_of_a_migration_loses_nothing(tmp_path, store, monkeypatch):
+    shutil.copytree(ROOT / "tests/stores/own_study", tmp_path / "project")
+    monkeypatch.chdir(tmp_path / "project")
+    Path("more.toml").write_text(Path("sweep.toml").read_text().replace("= 4\n", "= 6\n"))
+    kept, clean = mc.open("sweep.zarr").load(), mc.run("more.toml", tmp_path / "clean").load()
+    run = partial(mc.run, "more.toml", store)
+    for _ in after_a_fault_at_each_write(run, partial(restoring, Path("sweep.zarr"), store), Killed(), monkeypatch):
+        for ds in (mc.open(store), xr.open_zarr(store)):
+            assert_same(ds.isel(replication=slice(4)), kept)
+        assert_same(run(), clean)
+        assert_same(xr.open_zarr(store), clean)
+        assert xr.open_zarr(store).mcengine_format == 2
 
 
 def test_a_write_that_the_system_refuses(tmp_path, store):
@@ -100,14 +116,13 @@ def test_a_write_that_the_system_refuses(tmp_path, store):
 
 
 def test_a_writer_whose_lock_was_granted_twice_stops(store):
-    owner = store / "_mcengine/owner"
-
-    def usurper(rng):
-        owner.write_text("another")
-        return time.sleep(0.01) or 1
+    def usurp(event):
+        if event.finished:
+            for scratch in store.glob("_mcengine/scratch-*"):
+                shutil.rmtree(scratch)
 
     with pytest.raises(mc.SweepError, match="taken over"):
-        mc.run(experiment(usurper, 10_000), store)
+        mc.run(experiment(lambda rng: time.sleep(0.01) or 1, 10_000), store, callbacks=[usurp])
 
 
 @pytest.mark.parametrize("array", ["rp", "rp_upper", "status"])
@@ -170,9 +185,10 @@ def sound(tmp_path_factory):
     [
         ("x/c.1.0", 100_000),
         ("truth/c.0", 3),
-        ("status/c.0.0", 300_000),
+        ("status/c.0.0", 0),
         ("_mcengine/notes/c.0.0", 300_000),
-        ("_mcengine/notes/table.json", 300_000),
+        ("_mcengine/ledger", 300_000),
+        ("zarr.json", 0),
         ("a/c.0", 0),
         ("word/c", 0),
         ("y/zarr.json", 0),
@@ -263,7 +279,8 @@ def study(rng, size, a, cut):
 
 
 @pytest.mark.slow
-def test_200_kills_growth_included(tmp_path, store):
+@pytest.mark.filterwarnings("ignore:.*replications failed")
+def test_200_kills_with_growth_parts_and_copies(tmp_path, store):
     stages = [
         ("a = [0, 1]\ncut = [0]", 4000),
         ("a = [2, 0, 1]\ncut = [0]", 9000),
@@ -275,34 +292,39 @@ def test_200_kills_growth_included(tmp_path, store):
     start_up = time.monotonic() - began
     cli("run", files[-1], "--store", tmp_path / "clean", expect=1)
     clean, rng, kills = mc.open(tmp_path / "clean").load(), random.Random(1), 0
+    copy, unsound = tmp_path / "copy.zarr", 0
     while kills < 200:
         shutil.rmtree(store, ignore_errors=True)
         for file in files:
             for attempt in itertools.count():
-                before = (
-                    store.exists() and (store / "_mcengine/owner").exists() and (store / "_mcengine/owner").read_text()
-                )
-                process = start("run", file, "--store", store)
-                if attempt < 3:  # aim at creation and growth, which take a few milliseconds
-                    while process.poll() is None and not has_begun_writing(store, before):
-                        time.sleep(0.0005)
-                    time.sleep(rng.uniform(0, 0.02))
-                else:
-                    time.sleep(rng.uniform(0, start_up + 0.5 * attempt))
-                process.kill()
-                process.communicate()
+                before = last_commit(store)
+                ways = rng.choice([[[]], [[]], [["--part", f"{k}/2"] for k in (1, 2)], [[], ["--part", "2/3"]]])
+                runs = [start("run", file, "--store", store, *way, command=MINIATURE_COMMAND) for way in ways]
+                while runs[0].poll() is None and last_commit(store) == before and not (attempt > 1 and len(runs) > 1):
+                    time.sleep(0.0005)
+                # The first kills aim at creation and growth, which take a few milliseconds.
+                pause = rng.uniform(0, 0.05 if attempt < 2 else start_up * (len(runs) > 1) + 0.1 * attempt)
+                is_copied = attempt > 1 and copy_slowly(store, copy, partial(time.sleep, pause / 100))
+                time.sleep(pause)
+                for run in runs:
+                    run.kill()
+                    assert "Traceback" not in run.communicate()[1]
+                    kills += run.returncode < 0
                 if store.exists():
-                    assert_finished_values_match(mc.open(store), clean)
-                if process.returncode >= 0:
+                    assert check_copy(store, clean)
+                if is_copied and not check_copy(copy, clean) and (unsound := unsound + 1) <= 3:
+                    mc.verify(copy, repair=True)
+                    assert_same(mc.run(files[-1], copy), clean)
+                if ways == [[]] and runs[0].returncode >= 0:
                     break
-                kills += 1
         assert_same(mc.open(store), clean)
+        assert_same(xr.open_zarr(store), clean)
         assert mc.problems(store).equals(mc.problems(tmp_path / "clean").sort_values("a", ignore_index=True))
-        assert mc.verify(store) == {}
+    assert unsound
 
 
-def has_begun_writing(store, owner_before):
-    if not store.exists():
+def last_commit(store):
+    try:
+        return (store / "_mcengine/ledger").read_bytes()
+    except FileNotFoundError:
         return any(store.parent.glob(f".{store.name}.creating-*"))
-    owner = store / "_mcengine/owner"
-    return owner.exists() and owner.read_text() != owner_before

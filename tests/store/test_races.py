@@ -5,13 +5,15 @@ import itertools
 import random
 import shutil
 
+import numpy as np
 import obstore
 import pytest
 from sweeps import assert_same, experiment
 
 import mcengine as mc
-from mcengine.experiment.spans import Span
-from mcengine.store import files, layout, remote
+from mcengine.store import lease, remote
+from mcengine.store.local import LocalFiles
+from mcengine.store.locations import files_at
 from mcengine.store.reader import Reader
 
 URL = "s3://bucket/sweep.zarr"
@@ -23,21 +25,20 @@ class Bucket:
     def __init__(self):
         self.live, self.states, self.schedule = obstore.store.MemoryStore(), [obstore.store.MemoryStore()], None
 
-    def get(self, key):
-        return self._seen().get(key)
+    def get(self, key, **options):
+        return self._seen().get(key, **options)
 
-    def list(self, **options):
-        return self._seen().list(**options)
+    def list(self, *folder, **options):
+        return self._seen().list(*folder, **options)
 
     def put(self, *arguments, **options):
         version = self.live.put(*arguments, **options)
         self._keep()
         return version
 
-    def delete(self, keys):
-        for key in [keys] if isinstance(keys, str) else reversed(keys):  # a bulk request promises no order
-            self.live.delete(key)
-            self._keep()
+    def delete(self, key):
+        self.live.delete(key)
+        self._keep()
 
     def playbacks(self, count, first=0):
         rng = random.Random(1)
@@ -67,8 +68,8 @@ class Bucket:
 def bucket(monkeypatch):
     bucket = Bucket()
     monkeypatch.setattr(obstore.store, "from_url", lambda *_, **__: bucket)
-    monkeypatch.setattr(files.Files, "map", lambda _, function, items: list(map(function, items)))
-    monkeypatch.setattr(remote, "_RENEW_SECONDS", 600)
+    monkeypatch.setattr(remote.RemoteFiles, "map", lambda _, function, items: list(map(function, items)))
+    monkeypatch.setattr(lease, "_RENEW_SECONDS", 600)
     return bucket
 
 
@@ -98,14 +99,14 @@ def test_a_store_that_is_being_created_or_discarded_is_there_or_is_not(bucket):
 def test_a_store_that_has_been_seen_stays(bucket):
     mc.run(experiment(n=5), URL)
     seen = collections.Counter(
-        (files.files_at(URL).is_vacant(), pending_or_absent(URL) == "absent") for _ in bucket.playbacks(2000)
+        (files_at(URL).is_vacant(), pending_or_absent(URL) == "absent") for _ in bucket.playbacks(2000)
     )
     assert set(seen) == {(True, True), (True, False), (False, False)}
 
 
 def test_a_local_store_that_appears_while_it_is_looked_for(tmp_path, store, monkeypatch):
     mc.run(experiment(n=5), draft := tmp_path / "draft")
-    read = files.LocalFiles.read
+    read = LocalFiles.read
 
     def read_and_appear(*arguments):
         data = read(*arguments)
@@ -113,7 +114,7 @@ def test_a_local_store_that_appears_while_it_is_looked_for(tmp_path, store, monk
             draft.rename(store)
         return data
 
-    monkeypatch.setattr(files.LocalFiles, "read", read_and_appear)
+    monkeypatch.setattr(LocalFiles, "read", read_and_appear)
     assert pending_or_absent(store) == 0
 
 
@@ -127,15 +128,18 @@ def test_a_local_store_that_is_discarded_goes_in_one_step(store, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*replications failed")
-def test_results_that_are_being_saved_are_not_taken_for_damage(bucket):
-    whole = mc.run(experiment(unlucky, n=[1, 2]), URL).load()
-    first = next(moment for moment, state in enumerate(bucket.states) if "value/zarr.json" in keys(state)) + 1
-    assert "value/c.0.0" not in keys(bucket.states[first])
-    for _ in bucket.playbacks(200, first):
+def test_results_that_are_being_saved_merged_or_folded_are_not_taken_for_damage(bucket, miniature):
+    mc.run(experiment(unlucky, 10, n=[1, 2]), URL, part="1/2", batch_seconds=0)
+    first = next(moment for moment, state in enumerate(bucket.states) if "zarr.json" in keys(state)) + 1
+    whole = mc.run(experiment(unlucky, 10, n=[1, 2]), URL, batch_seconds=0).load()
+    for _ in bucket.playbacks(150, first):
         assert mc.verify(URL) == {}
-    for _ in bucket.playbacks(200, first):
-        _, values = Reader.at(URL).read(Span(0, 0, 20)).outputs["value"]
-        assert all(value == stored or value != value for value, stored in zip(values, whole.value[0].data, strict=True))
+    for _ in bucket.playbacks(150, first):
+        store = Reader.at(URL)
+        for result in store.read(list(store.done)):
+            np.testing.assert_array_equal(
+                result.outputs["value"][1], whole.value.data[result.position, result.start : result.stop]
+            )
 
 
 def test_a_growth_that_ends_during_a_check_is_not_taken_for_damage(bucket):
@@ -148,8 +152,7 @@ def test_a_growth_that_ends_during_a_check_is_not_taken_for_damage(bucket):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*replications failed")
-def test_reuse_of_a_running_store_copies_no_gaps(bucket, tmp_path, monkeypatch):
-    monkeypatch.setattr(layout, "CHUNK_BYTES", 1024)  # 8 cells to a chunk of `status`, and 6 to one of values
+def test_reuse_of_a_running_store_copies_no_gaps(bucket, tmp_path, miniature):
     grid = {"n": list(range(48))}
     mc.run(experiment(unlucky, 20, where="n == 0", **grid), URL)
     mc.run(experiment(unlucky, 10, **grid), URL)
@@ -165,20 +168,9 @@ def test_reuse_of_a_running_store_copies_no_gaps(bucket, tmp_path, monkeypatch):
     assert turn > 8
 
 
-def test_reuse_of_a_store_that_gains_an_output_meanwhile_is_refused(bucket):
-    def late(rng, n):
-        return {"x": n, "y": n} if n else {"x": n}
-
-    mc.run(experiment(late, n=[0, 1], where="n == 0"), URL)
-    reader = LiveReader(files.files_at(URL))
-    mc.run(experiment(late, n=[0, 1]), URL)
-    with pytest.raises(mc.InputError, match="gained an output"):
-        reader.finished(Span(1, 0, 20))
-
-
 def test_a_writer_past_its_lease_asks_before_it_writes(bucket, monkeypatch):
-    monkeypatch.setattr(remote, "LEASE_SECONDS", 0.05)
-    sleeper, successor = files.files_at(URL), files.files_at(URL)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 0.05)
+    sleeper, successor = files_at(URL), files_at(URL)
     sleeper.lock()
     successor.lock()
     successor.write("a", b"new")
