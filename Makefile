@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 STORE := results/compare_techniques.zarr
-STATISTICS := tests/npi tests/designs tests/studies tests/surveys tests/test_docs.py
+UNTIMED := tests/store tests/npi tests/designs tests/studies tests/surveys tests/test_docs.py tests/engine/test_growth.py
 
 .PHONY: benchmarks demo test test-slow lint
 
@@ -18,8 +18,8 @@ test: $(VENV)/installed
 
 test-slow: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[test-slow]"
-	$(BIN)/python -m pytest -m slow -rs -n 2 $(STATISTICS)
-	$(BIN)/python -m pytest -m slow -rs $(addprefix --ignore=,$(STATISTICS))  # alone, since many keep time
+	$(BIN)/python -m pytest -m slow -rs -n 2 --dist worksteal $(UNTIMED)
+	$(BIN)/python -m pytest -m slow -rs $(addprefix --ignore=,$(UNTIMED))  # alone, since many keep time
 
 benchmarks: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[benchmarks]"

@@ -17,6 +17,7 @@ import xarray as xr
 from mcengine._utils.statuses import Status
 from mcengine.analysis.formats import spreadsheet_text
 from mcengine.analysis.means import computed, status_of
+from mcengine.analysis.selection import check_rectangle
 from mcengine.errors import InputError, suggest
 
 _VALUES_AT_ONCE = 2**22
@@ -50,6 +51,7 @@ def export(ds: xr.Dataset, path: str | Path) -> None:
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:
         raise InputError(f"{path} is not a kind of file that can be written. {suggest(suffix, _SUFFIXES)}")
+    check_rectangle(ds)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.partial")
     try:

@@ -20,7 +20,7 @@ from mcengine._utils.validation import Floats
 SUFFIXES = ("", "_mcse", "_n")
 """A measure comes with its Monte Carlo error, and the number of replications that it rests on."""
 
-_STEP = 1e-30
+_STEP, _MOST_RECHUNKED = 1e-30, 400
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ def reduce(inputs: Mapping[str, xr.DataArray], families: Sequence[Family]) -> xr
             concatenate=False,
             meta=meta,
         )
-        found = found.rechunk(dict.fromkeys(axes[:-1], "auto"), block_size_limit=2**25)  # fewer, cheaper tasks
+        if found.npartitions < _MOST_RECHUNKED:  # or else that alone would take seconds
+            found = found.rechunk(dict.fromkeys(axes[:-1], "auto"), block_size_limit=2**25)  # fewer, cheaper tasks
         return found if any(a.chunks for a in arrays) else found.compute(scheduler="threads")
 
     bare = [a.variable for a in xr.align(*arrays, join="exact", exclude=["replication"])]

@@ -11,7 +11,7 @@ import xarray as xr
 from mcengine._utils.statuses import Status
 from mcengine._utils.validation import Floats
 from mcengine.analysis.influence import Family, reduce, without_repeats
-from mcengine.analysis.selection import finished, variables_of
+from mcengine.analysis.selection import check_rectangle, finished, variables_of
 from mcengine.errors import InputError
 
 COUNTS = {f"n_{status.name.lower()}": status.value for status in (Status.DONE, Status.FAILED, Status.PENDING)}
@@ -60,7 +60,7 @@ def summarise(ds: xr.Dataset | xr.DataArray) -> xr.Dataset:
     result = counts(ds)
     for name in variables_of(ds):
         if "replication" in (values := finished(ds, name)).dims:
-            if values.chunks:
+            if len(values.chunksizes.get("replication", ())) > 1:
                 chunks = [-1 if dim == "replication" else "auto" for dim in values.dims]
                 values = values.copy(data=values.data.rechunk(chunks, block_size_limit=2**24))
             rows = xr.apply_ufunc(
@@ -90,18 +90,19 @@ def counts(ds: xr.Dataset) -> xr.Dataset:
 
 
 def _count(status: Any, axis: int | tuple[int], code: int) -> Any:
+    """In two steps that Dask keeps symbolic, so that selecting from a huge grid afterwards costs little."""
+
     def in_chunk(chunk: Floats) -> Floats:
         distinct = without_repeats(chunk)
-        found = np.count_nonzero(distinct == code, axis=along, keepdims=True) * (
-            chunk.shape[along] // distinct.shape[along]
-        )
-        return np.broadcast_to(found, (*chunk.shape[:along], 1, *chunk.shape[along + 1 :]))
+        found = np.count_nonzero(distinct == code, axis=-1) * (chunk.shape[-1] // distinct.shape[-1])
+        return np.broadcast_to(found, chunk.shape[:-1])
 
     (along,) = np.atleast_1d(axis).tolist()
     if not isinstance(status, da.Array):
         return (status == code).sum(along)
-    chunks = [(1,) * len(sizes) if i == along else sizes for i, sizes in enumerate(status.chunks)]
-    return status.map_blocks(in_chunk, chunks=chunks, meta=np.empty((0,) * status.ndim, np.int64)).sum(along)
+    axes = tuple(range(status.ndim))
+    by_chunk = da.blockwise(in_chunk, axes, da.moveaxis(status, along, -1), axes, meta=np.empty((0,) * status.ndim))
+    return da.blockwise(sum, axes[:-1], by_chunk, axes, concatenate=False, meta=np.empty((0,) * len(axes[1:]), int))
 
 
 def status_of(ds: xr.Dataset) -> xr.DataArray:
@@ -114,6 +115,7 @@ def where_done(values: Floats, status: Floats) -> Floats:
 
 
 def computed(ds: xr.Dataset) -> xr.Dataset:
+    check_rectangle(ds)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # a cell without values is NaN, and is counted
         return ds.compute(scheduler="threads")  # a cluster's workers may not see the store

@@ -1,5 +1,6 @@
 """Choosing variables, axes and values by name, with errors that list the choices."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ from mcengine._utils.audience import phrase
 from mcengine._utils.statuses import Status
 from mcengine._utils.validation import pick
 from mcengine.errors import InputError, suggest
+
+_MOST_CELLS = 10**7
 
 
 def axes_of(data: xr.Dataset | xr.DataArray) -> list[str]:
@@ -54,13 +57,28 @@ def select(ds: xr.Dataset, selection: Mapping[str, Sequence[Any]]) -> xr.Dataset
     return ds
 
 
-def with_cell_labels(ds: xr.Dataset, axes: Sequence[str]) -> xr.Dataset:
-    """Make an axis of stacked cells, with labels such as "a=1, b=2". Tables show `axes` in its place."""
-    if not axes:
+def with_stack(ds: xr.Dataset, dim: str, axes: Sequence[str]) -> xr.Dataset:
+    """Note that a dimension stands for several axes, which tables then show. If it is none of them, it gets labels."""
+    if len(axes) < 2:
         return ds
-    columns = ([f"{axis}={label(value)}" for value in ds[axis].values.tolist()] for axis in axes)
-    (dim,) = ds[axes[0]].dims
-    return ds.assign_coords({dim: (dim, list(map(", ".join, zip(*columns, strict=True))), {"stacks": " ".join(axes)})})
+    if dim not in axes:
+        columns = ([f"{axis}={label(value)}" for value in ds[axis].values.tolist()] for axis in axes)
+        ds = ds.assign_coords({dim: list(map(", ".join, zip(*columns, strict=True)))})
+    return ds.assign_coords({dim: ds[dim].assign_attrs(stacks=" ".join(axes)).variable})
+
+
+def check_rectangle(ds: xr.Dataset) -> None:
+    """Before computing: only a grid that `where` leaves mostly empty can be this large."""
+    for name in ("status", "n_done"):
+        if (
+            name in ds
+            and ds[name].chunks
+            and (cells := math.prod(ds.sizes[axis] for axis in axes_of(ds[name]))) > _MOST_CELLS
+        ):
+            raise InputError(
+                f"These results span {cells:,} cells, most of which were left out. Choose some with .sel, or open "
+                "only the wanted ones with mc.open(store, stacked=True)."
+            )
 
 
 def stacked_in(data: xr.Dataset | xr.DataArray, axis: str) -> list[str]:

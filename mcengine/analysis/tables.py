@@ -66,13 +66,11 @@ def tables(
     `as_one` gives a single table with every axis, in which a variable repeats along those that it lacks.
     Unless all rest on the same number of replications, each is followed by its count.
     """
-    stacks = {name: axis for axis in axes_of(summary) for name in stacked_in(summary, axis) if name != axis}
-    for axis in set(stacks.values()):
-        if leading := [name for name in rows if name in stacks]:
-            order = " ".join(dict.fromkeys([*leading, *stacks]))
+    for axis in axes_of(summary):
+        if len(stacked := stacked_in(summary, axis)) > 1 and (leading := [name for name in rows if name in stacked]):
             summary = summary.sortby(leading)
-            summary[axis].attrs = {"stacks": order}
-            rows = [stacks.get(name, name) for name in rows if name not in leading[1:]]
+            summary[axis].attrs = {"stacks": " ".join(dict.fromkeys([*leading, *stacked]))}
+            rows = [axis if name in stacked else name for name in rows if name not in leading[1:]]
     check_axes([*rows, *columns], summary)
     if len({*rows, *columns}) < len(rows) + len(columns):
         raise InputError("An axis is named twice among the rows and the columns. Name each once.")

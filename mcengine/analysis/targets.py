@@ -46,7 +46,8 @@ def _aligned(ds: xr.Dataset, name: str, values: xr.DataArray) -> xr.DataArray:
     """With the coordinates of `ds`, so that xarray finds no cell to drop."""
     for dim in values.dims:
         if dim in ds.coords and dim in values.coords:  # a single value, if `ds` has been narrowed to it
-            values = values.isel({dim: _places(name, str(dim), values[dim].values, ds[dim].values)})
+            places = _places(name, str(dim), values[dim].values, ds[dim].values)
+            values = values.isel({dim: xr.Variable(ds[dim].dims, places)})
         elif dim not in ds.dims:
             raise InputError(f"{name} runs along '{dim}', which is not an axis of the results. {suggest(dim, ds.dims)}")
         elif values.sizes[dim] != ds.sizes[dim]:

@@ -35,7 +35,7 @@ class PrecisionRule(StoppingRule):
 
         if not store.record.has_results:
             return np.full(np.count_nonzero(cells), count + 1.0)
-        view = View.stacked(store.record.cells, cells, dim="_cell")
+        view = View.stacked(store.record.cells, cells, "_cell", list(store.record.cells.axes))
         ds = as_dataset(Snapshot(store, store.files.identity()), view, rows=count)
         errors, guesses = (found[view.addresses["_cell"][cells]] for found in precision.errors(ds, self._goal))
         # The margin keeps the order of summation from deciding a tie.

@@ -1,8 +1,11 @@
 """The functions that read a store."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from mcengine.errors import InputError, suggest
+from mcengine.experiment.cell_list import CELL
 from mcengine.store import summary
 from mcengine.store.files import Location
 from mcengine.store.locations import files_at
@@ -13,16 +16,16 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def open(store: Location, *, stacked: bool = False) -> "xr.Dataset":
+def open(store: Location, *, stacked: bool | Sequence[str] = False) -> "xr.Dataset":
     """Open a sweep's results. This works while the sweep runs.
 
     Parameters
     ----------
     store : str or Path
         The store's folder or URL.
-    stacked : bool
+    stacked : bool or list of str
         Whether to list the cells that were wanted along one dimension, `cell`, with the axes as its coordinates. That
-        suits a grid of which `where` keeps a small part.
+        suits a grid of which `where` keeps a small part. With a list, only those axes are stacked.
 
     Returns
     -------
@@ -41,7 +44,13 @@ def open(store: Location, *, stacked: bool = False) -> "xr.Dataset":
 
     snapshot = open_snapshot(files_at(store))
     cells = snapshot.store.record.cells
-    return as_dataset(snapshot, View.stacked(cells, cells.among({})) if stacked else None)
+    if not stacked:
+        return as_dataset(snapshot)
+    axes = list(cells.axes) if stacked is True else [stacked] if isinstance(stacked, str) else list(stacked)
+    for name in axes:
+        if name not in cells.axes:
+            raise InputError(f"'{name}' is not an axis of cells. {suggest(name, cells.axes)}")
+    return as_dataset(snapshot, View.stacked(cells, cells.among({}), CELL, axes))
 
 
 def status(store: Location) -> summary.Summary:

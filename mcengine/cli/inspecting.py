@@ -30,15 +30,15 @@ def status(store: Store, as_json: AsJson = False) -> None:
     print(f"Grid:          {' × '.join(f'{size:,} {name}' for name, size in found.sizes.items())}")
     print(f"Variables:     {', '.join(found.variables) or 'none yet'}")
     is_undecided = reader.record.has_precision and reader.record.capped is None
-    share, at_least = ("", "at least ") if is_undecided else (f" ({100 * found.done // wanted}%)", "")
+    share, so_far = ("", " so far") if is_undecided else (f" ({100 * found.done // wanted}%)", "")
     print(
-        f"Replications:  {found.done:,} done{share}, {at_least}{found.pending:,} pending, "
+        f"Replications:  {found.done:,} done{share}, {found.pending:,} pending{so_far}, "
         f"{found.failed:,} failed, {found.not_wanted:,} not wanted"
     )
     if found.ungathered:
         print(f"Not gathered:  {found.ungathered:,} of those, which mcengine reads, but plain xarray does not see yet")
     if found.capped:
-        print(summary.cap_notice(reader.record))
+        print(summary.cap_notice(reader))
     print_problems(store)
     if found.pending or found.ungathered or is_undecided:
         aim = "go on" if found.pending else "finish"

@@ -52,7 +52,7 @@ def show(
     if form not in FORMATS:
         raise InputError(f"There is no format '{form}'. {suggest(form, FORMATS)}")
     reference = assignments([compare] if compare else [])
-    ds = _selected(store, selection, level, apart=[*names(columns), *reference])
+    ds = _selected(store, selection, level, apart=[*names(columns), *reference], is_table=True)
     found, shown = summary_to_show(ds, names(variables), names(measures), reference, summary, number_or_name(truth))
     if as_json:
         common.print_json(tables.records(found, shown))
@@ -66,7 +66,7 @@ def show(
     if "coverage" in found and "ideal" in found.coverage.attrs:
         meaning += f"Nominal coverage: {found.coverage.ideal:g}. "
     stream = sys.stdout if form in ("text", "markdown") else sys.stderr
-    print(f"{meaning}{shortfall(found)} {cap_notice(Reader.at(store).record)}".strip(), file=stream)
+    print(f"{meaning}{shortfall(found)} {cap_notice(Reader.at(store))}".strip(), file=stream)
 
 
 def plot(
@@ -97,7 +97,9 @@ def plot(
     draw = getattr(plots, kind.replace("-", "_"))
     choices = {name: value for name, value in {"of": of, "x": x, "y": y, "hue": hue}.items() if value is not None}
     if extra := [name for name in choices if name not in inspect.signature(draw).parameters]:
-        raise InputError(f"The plot '{kind}' has no --{'var' if extra[0] == 'of' else extra[0]}. Leave that out.")
+        raise InputError(
+            f"The plot '{kind}' has no --{'var or --measure' if extra[0] == 'of' else extra[0]}. Leave that out."
+        )
     figure = draw(ds, truth=number_or_name(truth), **choices)
     output.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(output, dpi=150)
@@ -125,7 +127,7 @@ def report(
         ds,
         title=beside(store, "").name,
         truth=number_or_name(truth),
-        notice=summary.cap_notice(reader.record),
+        notice=summary.cap_notice(reader),
         design=description.design(reader.record),
         problems=summary.problems(reader),
         provenance=description.provenance(reader.now.layout),
@@ -145,16 +147,20 @@ def export(
     from mcengine.analysis import export as files
     from mcengine.analysis.selection import variables_of
 
-    ds = _selected(store, selection)
+    ds = _selected(store, selection, is_table=True)
     files.export(ds[[*variables_of(ds, names(variables)), "status"]], output)
     print(f"Wrote {output}")
 
 
 def _selected(
-    store: str, selection: list[str] | None, level: str | None = None, apart: Sequence[str | None] = ()
+    store: str,
+    selection: list[str] | None,
+    level: str | None = None,
+    apart: Sequence[str | None] = (),
+    is_table: bool = False,
 ) -> "xr.Dataset":
     from mcengine.analysis.targets import with_level
     from mcengine.api.views import selected
 
-    ds = selected(store, assignments(selection), apart)
+    ds = selected(store, assignments(selection), apart, is_table)
     return ds if level is None else with_level(ds, number_or_name(level))

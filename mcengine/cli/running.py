@@ -84,6 +84,14 @@ def _print_forecast(sweep: "Sweep", as_json: bool) -> None:
     if as_json:
         return print_json(asdict(found))
     print(f"Cells:           {found.cells:,} ({found.distinct_cells:,} distinct)")
+    if found.least_replications < found.replications:
+        each = found.seconds / found.replications
+        print(f"Replications:    {found.least_replications:,} at least, and more until each cell is precise enough")
+        print(f"Estimated time:  {_duration(each * 10**6)} for each million on {found.workers} workers, after start-up")
+        print(
+            f"At the cap:      {found.replications:,} replications, {decimal(found.bytes)}, {_duration(found.seconds)}"
+        )
+        return None
     print(f"Replications:    {found.replications:,} to compute")
     print(f"Size:            {decimal(found.bytes)} ({found.bytes:,} bytes) before compression")
     print(f"Estimated time:  {_duration(found.seconds)} on {found.workers} workers, after start-up")

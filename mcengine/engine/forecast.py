@@ -34,6 +34,8 @@ class Forecast:
     """Of the whole store, before compression."""
     workers: int
     seconds: float
+    least_replications: int
+    """Fewer than `replications` only with `precision`."""
 
 
 def forecast(sweep: Sweep) -> Forecast:
@@ -42,11 +44,14 @@ def forecast(sweep: Sweep) -> Forecast:
     left = SpanSet.before(wanted * is_lead) - have.moved(
         best_of(sweep.equals, have.counts(wanted.size)), np.arange(wanted.size)
     )
-    remaining = (left & share_of(sweep)).counts(wanted.size)
+    left &= share_of(sweep)
+    remaining, least = left.counts(wanted.size), (left & SpanSet.before(sweep.record.required())).size
     record, cost = _trial(sweep, [(i, int(remaining[i])) for i in _sample(remaining)])
     total, workers = int(remaining.sum()), _workers(sweep.options)
     seconds = cost * total / max(min(workers, total), 1)
-    return Forecast(wanted.size, int(is_lead.sum()), total, int(wanted.sum()) * record.row_bytes(), workers, seconds)
+    return Forecast(
+        wanted.size, int(is_lead.sum()), total, int(wanted.sum()) * record.row_bytes(), workers, seconds, least
+    )
 
 
 def _trial(sweep: Sweep, cells: list[tuple[int, int]]) -> tuple[Record, float]:

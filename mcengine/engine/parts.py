@@ -7,6 +7,7 @@ import numpy as np
 from mcengine._utils.validation import Ints
 from mcengine.engine.sweep import Sweep
 from mcengine.experiment.span_set import STRIDE, SpanSet
+from mcengine.store.reader import Reader
 
 _MOST_STRIPES, _MOST_SPANS = 32, 100_000
 
@@ -16,7 +17,14 @@ def changes_record(sweep: Sweep) -> bool:
     stored, options = sweep.stored, sweep.options
     if stored is None or not stored.ledger.revision or sweep.grows or sweep.changes.need_full_replay:
         return True
-    return bool(options.reuse or (options.retry_failed and stored.now.failed))
+    return bool(options.reuse or to_retry(sweep, stored))
+
+
+def to_retry(sweep: Sweep, stored: Reader) -> SpanSet:
+    """A part leaves the others' failures alone, unless they are of code that has since been fixed."""
+    if not sweep.options.retry_failed:
+        return SpanSet()
+    return stored.now.failed if sweep.changes.need_consent else stored.now.failed & share_of(sweep)
 
 
 def share_of(sweep: Sweep) -> SpanSet:

@@ -12,6 +12,7 @@ from mcengine.engine.checks.agreement import check_rerun
 from mcengine.engine.checks.inputs import InputLog
 from mcengine.engine.checks.stored_results import Replays
 from mcengine.engine.driver import Driver
+from mcengine.engine.parts import to_retry
 from mcengine.engine.plan import Plan, spread
 from mcengine.engine.stopping import Rounds
 from mcengine.engine.sweep import Sweep
@@ -42,8 +43,8 @@ def reconcile(sweep: Sweep, stored: Reader | None, driver: Driver, rounds: Round
         driver.workers.executor.poll()  # a cluster that cannot be reached leaves no store behind
         record = replace(sweep.record, inputs=sweep.changes.inputs)
         return owner_of(create(sweep.files, record, sweep.loaded.study), sweep)
-    old, retries = stored.record, sweep.options.retry_failed and bool(stored.now.failed)
-    has_work = bool(stored.pending) or retries or (old.has_precision and old.capped is None)
+    old, retries = stored.record, to_retry(sweep, stored)
+    has_work = bool(stored.pending or retries) or (old.has_precision and old.capped is None)
     if not (sweep.grows or has_work or sweep.changes.need_replay):
         _tidy(sweep, stored, driver)
         return None
@@ -51,14 +52,13 @@ def reconcile(sweep: Sweep, stored: Reader | None, driver: Driver, rounds: Round
     has_new_outputs = len(record.variables) > len(old.variables)
     if sweep.grows or has_new_outputs:
         _try_new_cells(sweep, driver, old, record)
-    store = owner_of(stored, sweep)
-    store.take_over(driver.runtime.stop.check)
+    store = _gathered(sweep, stored, driver)
     widens = any(record.shared.get(name) != values for name, values in old.shared.items())
     is_undecided = record.has_precision and (sweep.grows or has_work or has_new_outputs)
     record = replace(record, capped=None) if is_undecided else record
     store.grow(record, reruns=has_new_outputs or widens, is_new_epoch=sweep.changes.need_consent)
     if retries:
-        store.reopen(store.now.failed)
+        store.reopen(retries & store.now.failed)
     return store
 
 
@@ -78,12 +78,19 @@ def owner_of(stored: Reader, sweep: Sweep) -> Owner:
     return Owner(stored, study, functools.partial(check_rerun, study.unrepeatable))
 
 
+def _gathered(sweep: Sweep, stored: Reader, driver: Driver) -> Owner:
+    if count := stored.now.finished.size - stored.ledger.finished.size:
+        driver.runtime.tell(f"Gathering {count:,} saved replications.")
+    store = owner_of(stored, sweep)
+    store.take_over(driver.runtime.stop.check)
+    return store
+
+
 def _tidy(sweep: Sweep, stored: Reader, driver: Driver) -> None:
     """Gather what parts or a killed run have left. A finished store of format 1 stays as it is."""
     ledger = stored.ledger
     if stored.found or not ledger.is_at_rest or sweep.changes.inputs != stored.record.inputs:
-        store = owner_of(stored, sweep)
-        store.take_over(driver.runtime.stop.check)
+        store = _gathered(sweep, stored, driver)
         store.amend(inputs=sweep.changes.inputs)
         store.close()
     elif ledger.revision:

@@ -27,7 +27,7 @@ from mcengine.errors import InputError, Interrupted, SweepError, Unsound
 from mcengine.experiment.span_set import SpanSet
 from mcengine.experiment.spans import SpanResult
 from mcengine.store.files import Busy, Displaced
-from mcengine.store.record import Record
+from mcengine.store.reader import Reader
 from mcengine.store.summary import cap_notice
 from mcengine.store.writer import Writer
 
@@ -80,7 +80,7 @@ class Run:
                 if computes:
                     progress = self._compute(store)
                     store.amend(capped=self._rounds.capped(store) if store.record.has_precision else None)
-        return self._report(progress, store.record if store else sweep.record) if computes else 0
+        return self._report(progress, store or stored) if computes else 0
 
     def part(self) -> int:
         sweep, stored, progress = self._sweep, self._sweep.stored, Progress(0, 0, 0)
@@ -91,15 +91,16 @@ class Run:
                 with _saved_at_exit(store := Writer(stored, sweep.loaded.study.labels), is_new=False):
                     store.amend(inputs=record.inputs)
                     progress = self._compute(store)
-        return self._report(progress, sweep.record)
+                stored = store
+        return self._report(progress, stored)
 
-    def _report(self, progress: Progress, record: Record) -> int:
+    def _report(self, progress: Progress, store: Reader | None) -> int:
         self._runtime.emit(progress)
         outcome = (
             f"Computed {progress.finished:,} replications for {self._sweep.files.name}; {progress.failed:,} failed."
         )
         log_event(Message(outcome, is_notice=progress.failed > 0))
-        if notice := cap_notice(record):
+        if store and (notice := cap_notice(store)):
             self._runtime.tell(notice, is_notice=True)
         return progress.finished
 

@@ -119,7 +119,8 @@ class FixedDimensions:
             strange = next(label for label in have if label not in want)
             raise OutputError(
                 f"The output '{name}' has the label {strange!r}, which '{dim}' lacks, and its order cannot be "
-                f"relied on. Label it with the values of '{dim}'. {_by_position(name)}"
+                f"relied on. Label it with the values of '{dim}', or give it a dimension of its own with "
+                f"@mc.study(dims=…). {_by_position(name)}"
             )
         return None
 

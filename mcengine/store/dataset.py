@@ -13,7 +13,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from mcengine._utils.validation import Ints
-from mcengine.experiment.cell_list import CELL, CellList
+from mcengine.experiment.cell_list import CellList
 from mcengine.store.arrays import Array
 from mcengine.store.blocks import BlockSource, Snapshot
 from mcengine.store.chunking import Chunking
@@ -42,13 +42,12 @@ class View:
         return cls(addresses, {name: (name, order) for name, order in orders.items()}, np.ones(cells.size, bool))
 
     @classmethod
-    def stacked(cls, cells: CellList, is_shown: NDArray[np.bool_], apart: Sequence[str] = (), dim: str = CELL) -> Self:
-        """Some cells, in the rectangle's order. The axes `apart` keep the values that occur, and the rest join."""
+    def stacked(cls, cells: CellList, is_shown: NDArray[np.bool_], dim: str, together: Sequence[str]) -> Self:
+        """Some cells, with the axes `together` as one dimension. The others keep the values that occur."""
         whole, addresses, picks = cls.whole(cells), {}, dict[str, tuple[str, Ints]]()
-        together = [name for name in cells.axes if name not in apart]
-        groups = ({dim: together} if together or not apart else {}) | {
-            name: [name] for name in cells.axes if name in apart
-        }
+        groups = {dim: list(together)} if not cells.axes else {}
+        for name in cells.axes:
+            groups |= {dim: list(together)} if name in together else {name: [name]}
         for name, axes in groups.items():
             codes = np.zeros(cells.size, np.int64)
             for axis in axes:

@@ -126,6 +126,7 @@ class LocalFiles(Files):
 
     def lock(self) -> None:
         try:
+            self._scratch.parent.mkdir(exist_ok=True)
             self._scratch.mkdir(exist_ok=True)
             self._acquire()
             for other in self._scratch.parent.glob("scratch-*"):

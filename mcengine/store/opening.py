@@ -79,7 +79,7 @@ def _from_group(root: bytes, files: Files, damage: list[Damage] | None) -> Ledge
     except (ValueError, TypeError):
         _report(Damage(files.name, NOTE_TABLE, "cannot be read"), damage)
         notes = (Note(),)
-    limits = wanted.ends(layout.record.cells.size)
+    limits = np.maximum(wanted.ends(layout.record.cells.size), layout.record.required())
     return Ledger(layout, limits, done | failed, failed, SpanSet(), prepared, notes, checksums, is_at_rest=True)
 
 

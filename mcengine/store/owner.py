@@ -43,7 +43,7 @@ class Owner(Writer):
     def __init__(self, store: Reader, study: Study, check_rerun: folding.RerunCheck) -> None:
         super().__init__(store, study.labels)
         self._study, self._check_rerun = study, check_rerun
-        self._published = self.ledger
+        self._published, self._saved_inputs = self.ledger, self.record.inputs
         self._folding: list[Segment] = []
 
     def take_over(self, check_stop: Callable[[], None]) -> None:

@@ -21,7 +21,7 @@ from mcengine.store.layout import NOTES
 from mcengine.store.ledger import Ledger
 from mcengine.store.locations import files_at
 from mcengine.store.opening import find_ledger, no_store
-from mcengine.store.segment_files import epoch_of, read_segments
+from mcengine.store.segment_files import epoch_of, read_segments, writer_of
 from mcengine.store.segments import Noted, Segment, outputs_of, without_overlaps
 
 
@@ -34,6 +34,8 @@ class Reader:
         self.segments: list[Segment] = []
         self.useless: list[str] = []
         """Segments that are damaged, or outdated, or whose outputs do not fit the others'."""
+        self.rejected: dict[str, str] = {}
+        """The parts that used another copy of a file than earlier ones did, and that file. Nothing of theirs counts."""
         self.found = found or {}
         self._take_in(self.found)
         self._chunks = Chunks(files, ledger)
@@ -139,20 +141,29 @@ class Reader:
         return results
 
     def _take_in(self, found: dict[str, Segment | None]) -> None:
-        usable, known = [], []
-        for file, segment in found.items():
-            if segment is None or epoch_of(file) != self.ledger.epoch:
+        by_writer: dict[str, list[Segment]] = {}
+        for file, segment in sorted(found.items()):
+            is_current = segment is not None and epoch_of(file) == self.ledger.epoch
+            if segment and is_current and segment.spans.positions[-1] < self.record.cells.size:
+                by_writer.setdefault(writer_of(file), []).append(segment)
+            else:  # in a copy, it may also be newer than the ledger
                 self.useless.append(file)
-            elif segment.spans.positions[-1] < self.record.cells.size:  # in a copy, it may be newer than the ledger
+        usable, known = [], []
+        for writer, segments in by_writer.items():
+            used = [segment.inputs for segment in segments if segment.inputs]
+            if used and (files := self.record.inputs.differing_from(used[-1])):
+                self.rejected[writer] = min(files)
+                continue
+            if used:
+                self.record = replace(self.record, inputs=self.record.inputs.with_those_of_part(used[-1]))
+            for segment in segments:
                 try:
-                    if segment.inputs or segment.outputs not in known:
+                    if segment.outputs not in known:
                         self.record = segment.added_to(self.record)
                         known.append(segment.outputs)
                     usable.append(segment)
                 except OutputError:
-                    self.useless.append(file)
-            else:
-                self.useless.append(file)
+                    self.useless.append(str(segment.file))
         # Earlier replications first, as a run would have brought them, so that few chunks are written twice.
         usable.sort(key=lambda segment: float(np.mean(segment.spans.starts % STRIDE)))
         if usable:

@@ -83,19 +83,21 @@ class Inputs:
             self, files=other.files | self.files, written=written, libraries=other.libraries | self.libraries
         )
 
+    def differing_from(self, other: "Inputs") -> list[str]:
+        """The files of which the two have different copies."""
+        ours, theirs = self.with_those_of_part(other).files, other.files
+        return [name for name in ours.keys() & theirs.keys() if ours[name].digest != theirs[name].digest]
+
     def with_those_of_part(self, other: "Inputs") -> Self:
-        """A file of which two parts had different copies gets a digest that no file has, and so counts as changed."""
         both = self.including(other)
         files = {
             name: entry
             for name, entry in both.files.items()
             if name not in both.written and not (entry.is_listing and fnmatch.filter(both.written, name))
         }
-        for name in files.keys() & self.files.keys() & other.files.keys():
-            if self.files[name].digest != other.files[name].digest:
-                files[name] = replace(files[name], digest="differs between parts", stamp=None)
-            elif not files[name].witness:
-                files[name] = other.files[name]
+        for name, entry in other.files.items():
+            if name in files and not files[name].witness and files[name].digest == entry.digest:
+                files[name] = entry
         return replace(both, files=files)
 
     @classmethod

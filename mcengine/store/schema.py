@@ -50,6 +50,7 @@ def with_outputs(record: Record, result: SpanResult, labels: Mapping[str, Sequen
                     f"The output '{name}' has shape {shape} at {record.cells.describe(result.position)}, "
                     f"but {record.own_shape(known)} along {tuple(known.dims)} elsewhere. Give it one "
                     "shape in every cell, padded with NaN, or leave it out where it has no value."
+                    + (" If you have changed its dims, choose a new store." if tuple(known.dims) != dims else "")
                 )
     return record
 

@@ -1,6 +1,7 @@
 """Segments on disk. A file has the length of its header, the header, and the values, each with a checksum."""
 
 import functools
+import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,12 +20,21 @@ _FIRST_BYTES = 2**16
 _PLAIN: tuple[Any, ...] = ((), (), False, "float64", {}, False)
 
 
-def new_name(epoch: str) -> str:
-    return f"{SEGMENTS}/{epoch}-{new_token()}"
+def new_writer() -> str:
+    """Writers sort by when they began."""
+    return f"{time.time_ns() // 1000:014x}{new_token()[:6]}"
+
+
+def new_name(epoch: str, writer: str, number: int) -> str:
+    return f"{SEGMENTS}/{epoch}-{writer}-{number:08}"
 
 
 def epoch_of(file: str) -> str:
     return file.rpartition("/")[2].partition("-")[0]
+
+
+def writer_of(file: str) -> str:
+    return file.rpartition("-")[0].rpartition("-")[2]
 
 
 def write_segment(files: Files, segment: Segment) -> None:

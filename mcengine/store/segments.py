@@ -143,7 +143,7 @@ class Segment:
                     target.put(values[name], _aligned(source.take(stored[name]), self.outputs[name], record))
 
     def added_to(self, record: Record) -> Record:
-        """The record with this segment's variables, labels and inputs."""
+        """The record with this segment's variables and labels."""
         position = int(self.spans.positions[0])
         result = SpanResult(position, 0, 0, unordered=frozenset(k for k, v in self.outputs.items() if v.is_unordered))
         for name, output in self.outputs.items():
@@ -154,8 +154,7 @@ class Segment:
             )
             if output.labels:
                 result.labels[name] = output.labels
-        record = with_outputs(record, result, {})
-        return record if self.inputs is None else replace(record, inputs=record.inputs.with_those_of_part(self.inputs))
+        return with_outputs(record, result, {})
 
 
 def outputs_of(record: Record) -> dict[str, Output]:

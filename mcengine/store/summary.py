@@ -11,7 +11,6 @@ from mcengine.experiment.notes import Note
 from mcengine.experiment.span_set import STRIDE
 from mcengine.experiment.values import Value
 from mcengine.store.reader import Reader
-from mcengine.store.record import Record
 
 _NAMED_CELLS = 5
 _ROWS_AT_ONCE = 2**24
@@ -54,19 +53,24 @@ def summary(store: Reader) -> Summary:
         sizes,
         list(record.variables),
         **counts,
-        capped=capped_cells(record),
+        capped=capped_cells(store),
         ungathered=store.now.finished.size - store.ledger.finished.size,
     )
 
 
-def capped_cells(record: Record) -> list[dict[str, Value]]:
-    axes = record.cells.axes
+def capped_cells(store: Reader) -> list[dict[str, Value]]:
+    """Until a run has judged them, as after parts, all those that have run to their cap."""
+    record, axes = store.record, store.record.cells.axes
+    if record.capped is None and record.has_precision:
+        asked = np.any([record.asked(request) for request in record.requests if request.precision], axis=0)
+        at_cap = asked & (store.now.finished.counts(asked.size) >= record.wanted())
+        return list(map(record.cells.coordinates, np.flatnonzero(at_cap).tolist()))
     return [{name: axes[name][i] for name, i in zip(axes, index, strict=True)} for index in record.capped or ()]
 
 
-def cap_notice(record: Record) -> str:
+def cap_notice(store: Reader) -> str:
     """A line on the cells that `precision` did not stop in time, or nothing."""
-    if not (cells := capped_cells(record)):
+    if not (cells := capped_cells(store)):
         return ""
     places = [", ".join(f"{name}={value}" for name, value in cell.items()) for cell in cells[:_NAMED_CELLS]]
     named = "; ".join([*places, "…"] if len(cells) > _NAMED_CELLS else places)

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import math
+import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,15 +10,16 @@ from dataclasses import replace
 from typing import Any
 
 from mcengine._utils.validation import Ints
-from mcengine.errors import SweepError
+from mcengine.errors import SweepError, Unsound
 from mcengine.experiment.span_set import SpanSet
 from mcengine.experiment.spans import SpanResult
 from mcengine.experiment.values import Value
+from mcengine.store.ledger import Ledger
 from mcengine.store.opening import find_ledger
 from mcengine.store.reader import Reader
-from mcengine.store.record import Record
+from mcengine.store.record import Inputs, Record
 from mcengine.store.schema import with_outputs
-from mcengine.store.segment_files import left_on_disk, new_name, write_segment
+from mcengine.store.segment_files import SEGMENTS, left_on_disk, new_name, new_writer, write_segment, writer_of
 from mcengine.store.segments import Segment
 
 _MOST_LOOSE_ARRAYS = 20_000
@@ -45,8 +46,8 @@ class Writer(Reader):
         self._unsaved: list[Segment] = []
         self._unsaved_bytes, self._saved_bytes = 0, sum(segment.nbytes for segment in self.segments)
         self._recent: list[Segment] = []
-        self._saved_inputs, self._checked_at = self.record.inputs, time.monotonic()
-        self._own_files: set[str | None] = set()
+        self._saved_inputs: Inputs | None = None
+        self._name, self._numbers, self._checked_at = new_writer(), itertools.count(), time.monotonic()
         self._prepared = store.now.prepared.counts(self.limits.size) > 0
         self._thread = ThreadPoolExecutor(1, "mcengine-writer")
         self._job: tuple[Future[Any], Callable[[Any], None]] | None = None
@@ -100,8 +101,15 @@ class Writer(Reader):
     def withdraw(self, spans: SpanSet) -> None:
         """Drop what is not yet saved, and make these replications pending again."""
         self.abandon()
-        own = [one for one in self.segments if one.file in self._own_files and one.spans & spans]
-        self.files.delete(one.file for one in own if one.file)
+        if any(segment.spans & spans for segment in self.segments):
+            self._delete_own()
+
+    def _delete_own(self) -> None:
+        """The latest first, since the earliest says which files the rest depend on."""
+        for file in sorted(
+            (file for file in self.files.sizes(SEGMENTS) if writer_of(file) == self._name), reverse=True
+        ):
+            self.files.delete([file])
 
     def abandon(self) -> None:
         """Drop what is not yet saved."""
@@ -115,9 +123,9 @@ class Writer(Reader):
             self._wait()
         self._save_segment(merge_at=1)
         self._wait()
-        self._checked_at = -math.inf
         with self._explained():
-            self._check_store()
+            store = Reader.find(self.files)
+            self._check(store.ledger if store else None, store.record.inputs if store else Inputs())
 
     def _make_room(self) -> None:
         if self._unsaved_bytes >= _LARGE_SEGMENT:
@@ -145,7 +153,7 @@ class Writer(Reader):
         parts, inputs = [*merged, *self._unsaved], self.record.inputs
         has_inputs = inputs is not self._saved_inputs or any(one.inputs for one in merged)
         segment = replace(Segment.joined(parts, self.record), inputs=inputs if has_inputs else None)
-        segment = replace(segment, file=new_name(self.ledger.epoch))
+        segment = replace(segment, file=new_name(self.ledger.epoch, self._name, next(self._numbers)))
 
         def write() -> Segment:
             self._check_store()
@@ -156,20 +164,25 @@ class Writer(Reader):
         self._begin(write, functools.partial(self._note_saved, parts, self._unsaved_bytes, inputs))
 
     def _check_store(self) -> None:
-        """Now and then, that what is saved here still counts."""
         if time.monotonic() > self._checked_at + _CHECK_SECONDS:
-            self._checked_at, now = time.monotonic(), find_ledger(self.files)
-            if now is None or now.epoch != self.ledger.epoch:
-                raise SweepError(
-                    f"{self.files.name} was deleted, or another run changed its study or its shared axes. So this "
-                    "part's results no longer count, and it stops."
-                )
+            self._checked_at, ledger = time.monotonic(), find_ledger(self.files)
+            self._check(ledger, ledger.record.inputs if ledger else Inputs())
 
-    def _note_saved(self, parts: list[Segment], nbytes: int, inputs: Any, segment: Segment) -> None:
+    def _check(self, ledger: Ledger | None, inputs: Inputs) -> None:
+        """That what is saved here still counts."""
+        if ledger is None or ledger.epoch != self.ledger.epoch:
+            cause = f"{self.files.name} was deleted, or another run changed its study or its shared axes."
+        elif files := inputs.differing_from(self.record.inputs):
+            cause = f"This part has another copy of {min(files).removeprefix('./')} than an earlier one had."
+        else:
+            return
+        self._delete_own()
+        raise Unsound(f"{cause} So this part's results do not count. Run it again, with the same files as the others.")
+
+    def _note_saved(self, parts: list[Segment], nbytes: int, inputs: Inputs, segment: Segment) -> None:
         is_merger = any(one.file for one in parts)
         self._note_safe(parts, nbytes)
         self._saved_inputs = inputs
-        self._own_files.add(segment.file)
         self._replace(parts, [segment])
         self._recent.append(segment)
         if is_merger or sum(one.nbytes for one in self._recent) >= _LARGE_SEGMENT:

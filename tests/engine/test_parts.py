@@ -1,4 +1,6 @@
+import os
 import shutil
+import signal
 import time
 
 import filelock
@@ -82,8 +84,9 @@ def test_parts_that_overlap_and_meet_labels_in_other_orders(tmp_path, store):
 
 
 def test_with_precision_parts_take_whole_cells(tmp_path, store):
-    sweep = experiment(trial, 10**6, n=[4, 5, 6], precision={"of": "estimate", "mcse": 0.04})
+    sweep = experiment(trial, 300, n=[1, 5, 6], precision={"of": "estimate", "mcse": 0.04})
     assert all(computed(sweep, store, part=(number, 2)) for number in (1, 2))
+    assert mc.status(store).capped == [{"n": 1}]
     assert computed(sweep, store) == 0
     assert_same(xr.open_zarr(store), mc.run(sweep, tmp_path / "whole"))
 
@@ -105,6 +108,37 @@ def test_a_file_that_a_part_has_read_is_remembered(tmp_path, store):
 
 
 @pytest.mark.slow
+def test_parts_that_run_together_on_different_copies_of_a_file(tmp_path, store):
+    code = """import os, time
+def study(rng):
+    while not os.path.exists(os.environ["GATE"]): time.sleep(0.05)
+    return rng.random() + float(open("tfihs"[::-1]).read())"""
+    parts = []
+    for number in (1, 2):
+        (node := tmp_path / str(number)).mkdir()
+        (node / "shift").write_text(str(100 * number))
+        gate = {"env": os.environ | {"GATE": str(tmp_path / "go")}, "cwd": node}
+        file = write_experiment(node, code)
+        parts.append(start("run", file, "--store", store, "--part", f"{number}/2", **gate))
+        parts[-1].stderr.readline()
+    parts[1].send_signal(signal.SIGSTOP)
+    (tmp_path / "go").touch()
+    assert parts[0].wait(60) == 0
+    parts[1].send_signal(signal.SIGCONT)
+    assert "another copy of shift" in parts[1].communicate(timeout=60)[1]
+    parts[0].communicate()
+    assert (mc.open(store).value < 101).sum() == mc.status(store).done == 10
+
+
+@pytest.mark.filterwarnings("ignore:.*replications failed")
+def test_each_part_retries_only_its_own_failures(store):
+    sweep = experiment(lambda rng: 1 / int(rng.integers(2)), 40)
+    failed = (mc.run(sweep, store).status == 2).sum().compute()
+    assert sum(computed(sweep, store, part=(number, 2), retry_failed=True) for number in (1, 2)) == failed
+    assert (mc.status(store).failed, mc.status(store).pending) == (failed, 0)
+
+
+@pytest.mark.slow
 def test_a_part_of_older_code_is_never_mixed_in(tmp_path, store):
     slow = "import os, time\ndef study(rng):\n    while not os.path.exists('go'): time.sleep(0.05)\n    return 1 + rng.random()"
     file = write_experiment(tmp_path, slow)
@@ -113,7 +147,7 @@ def test_a_part_of_older_code_is_never_mixed_in(tmp_path, store):
     write_experiment(tmp_path, "def study(rng): return rng.random()")
     cli("run", file, "--store", store, "--part", "2/2", cwd=tmp_path)
     (tmp_path / "go").touch()
-    assert "no longer count" in part.communicate(timeout=60)[1]
+    assert "do not count" in part.communicate(timeout=60)[1]
     assert mc.open(store).value.count() == 10
     assert mc.run(file, store).value.max() < 1
 

@@ -103,7 +103,12 @@ def test_cells_that_are_left_out_cost_nothing(sparse, tmp_path):
     np.testing.assert_allclose(measures.bias, [alone.estimate.mean() - 7, np.nan])
     assert measures.n_done.values.tolist() == [10, 0]
     assert (mc.status(sparse).done, mc.status(sparse).not_wanted) == (10_000, 10**9 - 10_000)
-    assert_same(mc.open(sparse, stacked=True), xr.open_zarr(sparse))
+    assert_same(stacked := mc.open(sparse, stacked=True), xr.open_zarr(sparse))
+    truth = xr.DataArray(np.arange(100.0), {"a": range(100)})
+    np.testing.assert_allclose(mc.performance(stacked, truth).bias, stacked.estimate.mean("replication") - stacked.a)
+    assert mc.open(sparse, stacked=["a", "b"]).estimate.sizes == {"cell": 100, "c": 10, "d": 10, "replication": 10}
+    with pytest.raises(mc.InputError, match="stacked=True"):
+        mc.export(ds, tmp_path / "all.csv")
 
 
 @pytest.mark.slow
@@ -111,7 +116,7 @@ def test_commands_show_only_the_wanted_cells(sparse, tmp_path):
     means = mc.open(sparse, stacked=True).estimate.mean("replication").to_dataframe().set_index(list("abcd")).estimate
     table = pd.read_csv(io.StringIO(cli("show", sparse, "--var", "estimate", "--format", "csv", "--rows", "d").stdout))
     assert table.d.is_monotonic_increasing
-    np.testing.assert_allclose(table.set_index(list("abcd")).estimate.sort_index(), means)
+    np.testing.assert_allclose(table.set_index(list("abcd")).estimate.sort_index(), means, atol=0.05)  # as rounded
     rows = json.loads(cli("show", sparse, "--var", "estimate", "--sel", "a=7", "--json").stdout)
     assert [row["at"] for row in rows] == [{"a": 7, "b": 7, "c": 10 * d, "d": d} for d in range(10)]
     assert "left out" in cli("show", sparse, "--sel", "a=7,b=8", expect=2).stderr

@@ -88,7 +88,7 @@ def test_a_kill_at_each_write_of_a_migration_loses_nothing(tmp_path, store, monk
     monkeypatch.chdir(tmp_path / "project")
     Path("more.toml").write_text(Path("sweep.toml").read_text().replace("= 4\n", "= 6\n"))
     kept, clean = mc.open("sweep.zarr").load(), mc.run("more.toml", tmp_path / "clean").load()
-    run = partial(mc.run, "more.toml", store)
+    run = partial(mc.run, "more.toml", store, workers=1)
     for _ in after_a_fault_at_each_write(run, partial(restoring, Path("sweep.zarr"), store), Killed(), monkeypatch):
         for ds in (mc.open(store), xr.open_zarr(store)):
             assert_same(ds.isel(replication=slice(4)), kept)
@@ -204,6 +204,15 @@ def test_verify_finds_damage_and_repair_recomputes_just_that(sound, store, harm,
     assert mc.verify(store) == {}
     assert_same(mc.open(store), mc.open(sound))
     assert mc.problems(store).equals(mc.problems(sound))
+
+
+@pytest.mark.filterwarnings("ignore:.*replications failed")
+def test_a_store_that_has_lost_the_engines_folder_and_its_status(sound, store):
+    shutil.copytree(sound, store)
+    shutil.rmtree(store / "_mcengine")
+    (store / "status/c.0.0").unlink()
+    assert mc.verify(store, repair=True, study=large)
+    assert_same(mc.open(store), mc.open(sound))
 
 
 def test_damage_is_never_read_as_results_or_written_over(store):
