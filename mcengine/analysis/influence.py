@@ -6,6 +6,7 @@ features' products, and those add up.
 """
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,11 +17,12 @@ import xarray as xr
 
 from mcengine._utils.statuses import Status
 from mcengine._utils.validation import Floats
+from mcengine.analysis.selection import MOST_CELLS
 
 SUFFIXES = ("", "_mcse", "_n")
 """A measure comes with its Monte Carlo error, and the number of replications that it rests on."""
 
-_STEP, _MOST_RECHUNKED = 1e-30, 400
+_STEP = 1e-30
 
 
 @dataclass(frozen=True)
@@ -62,23 +64,30 @@ def reduce(inputs: Mapping[str, xr.DataArray], families: Sequence[Family]) -> xr
             concatenate=False,
             meta=meta,
         )
-        if found.npartitions < _MOST_RECHUNKED:  # or else that alone would take seconds
+        if not any(a.chunks for a in arrays):
+            return tuple(np.moveaxis(found.compute(scheduler="threads"), -1, 0))
+        if math.prod(found.shape[:-1]) <= MOST_CELLS:
             found = found.rechunk(dict.fromkeys(axes[:-1], "auto"), block_size_limit=2**25)  # fewer, cheaper tasks
-        return found if any(a.chunks for a in arrays) else found.compute(scheduler="threads")
+        # Slicing would list every task at once, which takes minutes on a huge grid that is mostly left out.
+        return tuple(
+            found.map_blocks(np.take, i, -1, drop_axis=depth - 1, meta=np.empty((0,) * (depth - 1)))
+            for i in range(len(names))
+        )
 
     bare = [a.variable for a in xr.align(*arrays, join="exact", exclude=["replication"])]
-    cells = xr.merge([a.isel(replication=0, drop=True).coords for a in arrays], compat="override", join="inner")
+    coordinates = (a.coords.to_dataset().drop_dims("replication", errors="ignore").coords for a in arrays)
+    cells = xr.merge(list(coordinates), compat="override", join="inner")
     found = xr.apply_ufunc(
         by_chunks,
         *bare,
         input_core_dims=[["replication"]] * len(bare),
-        output_core_dims=[["_measure"]],
+        output_core_dims=[[]] * len(names),
         exclude_dims={"replication"},
         dask="allowed",
         keep_attrs=False,
     )
     dtypes = {f"{name}_n": np.int64 for name in measures}
-    return xr.Dataset({k: found[..., i].astype(dtypes.get(k, float)) for i, k in enumerate(names)}, cells.coords)
+    return xr.Dataset({k: one.astype(dtypes.get(k, float)) for k, one in zip(names, found, strict=True)}, cells.coords)
 
 
 def reported(found: xr.Dataset, names: Sequence[str]) -> xr.Dataset:

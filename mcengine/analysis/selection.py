@@ -11,7 +11,8 @@ from mcengine._utils.statuses import Status
 from mcengine._utils.validation import pick
 from mcengine.errors import InputError, suggest
 
-_MOST_CELLS = 10**7
+MOST_CELLS = 10**7
+"""Only a grid that `where` leaves mostly empty can be larger."""
 
 
 def axes_of(data: xr.Dataset | xr.DataArray) -> list[str]:
@@ -68,12 +69,12 @@ def with_stack(ds: xr.Dataset, dim: str, axes: Sequence[str]) -> xr.Dataset:
 
 
 def check_rectangle(ds: xr.Dataset) -> None:
-    """Before computing: only a grid that `where` leaves mostly empty can be this large."""
+    """Refuse to compute over cells that are nearly all left out."""
     for name in ("status", "n_done"):
         if (
             name in ds
             and ds[name].chunks
-            and (cells := math.prod(ds.sizes[axis] for axis in axes_of(ds[name]))) > _MOST_CELLS
+            and (cells := math.prod(ds.sizes[axis] for axis in axes_of(ds[name]))) > MOST_CELLS
         ):
             raise InputError(
                 f"These results span {cells:,} cells, most of which were left out. Choose some with .sel, or open "

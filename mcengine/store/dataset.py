@@ -90,6 +90,11 @@ def as_dataset(snapshot: Snapshot, view: View | None = None, rows: int | None = 
     lead = len(view.sizes) + 1
     alike = next(array for array in arrays if "replication" in array.dims)
     arrays[-1] = replace(arrays[-1], chunks=alike.chunks[:lead])  # so that masking needs no rechunking
+    if record.cells.is_sparse:  # so that arithmetic with per-cell values needs none either
+        arrays = [
+            one if "replication" in one.dims else replace(one, chunks=alike.chunks[: lead - 1] + one.chunks[lead - 1 :])
+            for one in arrays
+        ]
     chunkings, variables = {}, {}
     for array in arrays:
         shape = array.chunks[: lead - 1], array.chunks[lead - 1] if "replication" in array.dims else None
