@@ -108,15 +108,18 @@ def grown_pilot():
 
 def outputs():
     counts = (1, 10, 60, 120, 135, 200)
-    runs = [run("many_at_once", {"outputs": n, "a": [0, 20]}, 3_000_000 // n // 1000 * 1000) for n in counts]
-    values = [20 * n * (3_000_000 // n // 1000 * 1000) for n in counts]
-    costs = [1e9 * one.cpu / count for one, count in zip(runs, values, strict=True)]
-    yield (
-        f"6·10⁷ values in {' / '.join(map(str, counts))} outputs",
-        (
-            f"{' / '.join(f'{cost:.0f}' for cost in costs)} ns of the driver's CPU a value: **{max(costs) / min(costs):.1f}×**"
-        ),
-    )
+
+    def nanoseconds(study, values, n):
+        replications = values // 20 // n // 1000 * 1000
+        return 1e9 * run(study, {"outputs": n, "a": [0, 20]}, replications).cpu / (20 * n * replications)
+
+    for name, study, values in (("a vectorised study", "many_at_once", 6 * 10**7), ("a function", "many", 2 * 10**7)):
+        costs = list(map(min, *([nanoseconds(study, values, n) for n in counts] for _ in range(3))))
+        figures = " / ".join(f"{cost:.0f}" for cost in costs)
+        yield (
+            f"{values:,} values of {name}, in {' / '.join(map(str, counts))} outputs",
+            f"{figures} ns of the driver's CPU a value, at the best of three: **{max(costs) / min(costs):.1f}×**",
+        )
     runs = [run("many", {"outputs": n, "a": [0, 8192]}, 16) for n in (120, 135)]
     yield (
         "8,192 cells of 16 replications, with 120 / 135 outputs",

@@ -18,7 +18,8 @@ from mcengine.engine.stopping import Rounds
 from mcengine.engine.sweep import Sweep
 from mcengine.experiment.spans import Span
 from mcengine.store import zarr_group
-from mcengine.store.owner import Owner, create
+from mcengine.store.folding import RerunCheck
+from mcengine.store.owner import Owner
 from mcengine.store.reader import Reader
 from mcengine.store.record import Record
 from mcengine.store.schema import with_outputs
@@ -42,7 +43,7 @@ def reconcile(sweep: Sweep, stored: Reader | None, driver: Driver, rounds: Round
     if stored is None:
         driver.workers.executor.poll()  # a cluster that cannot be reached leaves no store behind
         record = replace(sweep.record, inputs=sweep.changes.inputs)
-        return owner_of(create(sweep.files, record, sweep.loaded.study), sweep)
+        return Owner.of_new_store(sweep.files, record, sweep.loaded.study, _rerun_check(sweep))
     old, retries = stored.record, to_retry(sweep, stored)
     has_work = bool(stored.pending or retries) or (old.has_precision and old.capped is None)
     if not (sweep.grows or has_work or sweep.changes.need_replay):
@@ -74,8 +75,11 @@ def checked(sweep: Sweep, stored: Reader, driver: Driver, rounds: Rounds, inputs
 
 
 def owner_of(stored: Reader, sweep: Sweep) -> Owner:
-    study = sweep.loaded.study
-    return Owner(stored, study, functools.partial(check_rerun, study.unrepeatable))
+    return Owner(stored, sweep.loaded.study, _rerun_check(sweep))
+
+
+def _rerun_check(sweep: Sweep) -> RerunCheck:
+    return functools.partial(check_rerun, sweep.loaded.study.unrepeatable)
 
 
 def _gathered(sweep: Sweep, stored: Reader, driver: Driver) -> Owner:

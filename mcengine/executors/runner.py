@@ -22,7 +22,7 @@ from mcengine.experiment.study import Cell, Outputs, Rows
 IDLE = -1
 
 _SLICE_GROWTH, _CHEAP_SECONDS = 16, 3e-4
-_LONGEST_FUNCTION_SLICE = 8192  # so that the dicts that it returns stay in the processor's cache
+_LONGEST_FUNCTION_SLICE, _LONGEST_BLOCK_SLICE = 8192, 2**16  # so that what it returns stays in the processor's cache
 PREPARED_CELLS = 40
 
 
@@ -40,7 +40,8 @@ class Runner:
         study, self._generators = job.serialized.open()
         self._job, self._study, self._activity = job, study, activity or Activity()
         self._cells: dict[bytes, ReadyCell] = {}
-        self._longest_slice = _LONGEST_FUNCTION_SLICE if isinstance(study, FunctionStudy) else 2**62
+        longest = max(min(_LONGEST_FUNCTION_SLICE, _LONGEST_BLOCK_SLICE // job.block), 1)
+        self._longest_slice = longest if isinstance(study, FunctionStudy) else 2**62
         self._fixed = FixedDimensions({**study.labels, **job.shared})
         # A function has a process to itself, and one stream at a time.
         self._generator = RowGenerator() if isinstance(study, FunctionStudy) else None

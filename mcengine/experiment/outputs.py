@@ -93,7 +93,7 @@ def _column(name: str, entries: list[Any]) -> Labelled:
     if types != {np.ndarray}:
         return Labelled(_as_floats(name, entries), ())
     try:
-        return Labelled(np.array(entries), ())
+        return Labelled(entries[0][None] if len(entries) == 1 else np.array(entries), ())
     except ValueError:
         raise changes_shape(name) from None
 

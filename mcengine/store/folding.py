@@ -29,7 +29,7 @@ _CHUNKS_AT_ONCE = 256
 def folded(files: Files, old: Ledger, segment: Segment, check_rerun: RerunCheck) -> Ledger:
     """The segment must have the ledger's shapes, and nothing that it has finished."""
     table, values = NoteTable(old.notes), dict(segment.load())
-    if segment.noted.keys.size or len(old.notes) > 1:
+    if segment.noted.keys.size or any(path.startswith(NOTES) for path in old.checksums):
         numbers = np.array([table.number(note) for note in segment.noted.notes], np.uint32)
         values[NOTES] = np.zeros(segment.spans.size, np.uint32)
         values[NOTES][segment.spans.ranks(segment.noted.keys)] = numbers[segment.noted.numbers]

@@ -18,7 +18,7 @@ from mcengine.errors import InputError
 from mcengine.store.files import IDENTITY, PRIVATE, Displaced, Files, Location
 from mcengine.store.lease import LEASE, Lease
 
-_GROUPS_AT_ONCE, _GROUP_BYTES = 3, 16 * 2**20
+_GROUPS_AT_ONCE, _GROUP_BYTES = 3, 4 * 2**20
 _REMOVAL_SECONDS = 5
 _ABANDONED_SECONDS = 24 * 3600
 _UNSUPPORTED = {errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOLCK}

@@ -6,6 +6,7 @@ import itertools
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from mcengine.experiment.span_set import SpanSet
 from mcengine.experiment.spans import SpanResult
 from mcengine.experiment.study import Study
 from mcengine.store import folding, zarr_group
+from mcengine.store.background import writing_to
 from mcengine.store.chunking import fold_bytes
 from mcengine.store.chunks import Chunks
 from mcengine.store.files import IDENTITY, Damage, Files
@@ -25,16 +27,7 @@ from mcengine.store.segment_files import read_segments
 from mcengine.store.segments import Segment
 from mcengine.store.writer import Writer
 
-
-def create(files: Files, record: Record, study: Study) -> Reader:
-    """It is locked afterwards."""
-    limits = record.required()
-    layout = Layout(record, described=_described(study)).fitted(record, int(limits.max())).noting_versions()
-    with files.creating() as draft:
-        draft.write(IDENTITY, uuid.uuid4().hex.encode())
-        ledger = Ledger(layout, limits).written(draft)
-        zarr_group.publish_new(draft, ledger)
-    return Reader(files, ledger)
+_FIRST_ROWS = 2**18
 
 
 class Owner(Writer):
@@ -46,9 +39,28 @@ class Owner(Writer):
         self._published, self._saved_inputs = self.ledger, self.record.inputs
         self._folding: list[Segment] = []
 
+    @classmethod
+    def of_new_store(cls, files: Files, record: Record, study: Study, check_rerun: folding.RerunCheck) -> Self:
+        """Numbering very many replications takes a while, so the rest of that is done as the workers begin."""
+        limits, empty = record.required(), Layout(record, described=_described(study)).noting_versions()
+        with files.creating() as draft:
+            draft.write(IDENTITY, uuid.uuid4().hex.encode())
+            ledger = Ledger(empty.fitted(record, int(limits.max())), limits).written(draft)
+            published = ledger
+            if limits.max() > _FIRST_ROWS:
+                published = replace(
+                    ledger, layout=empty.fitted(record, _FIRST_ROWS), limits=limits.clip(0, _FIRST_ROWS)
+                )
+            zarr_group.publish_new(draft, published)
+        owner = cls(Reader(files, ledger), study, check_rerun)
+        if published is not ledger:
+            owner._published = published
+            owner._fold([])
+        return owner
+
     def take_over(self, check_stop: Callable[[], None]) -> None:
         """Finish what earlier runs have left undone, and gather what parts have saved."""
-        with self._explained():
+        with writing_to(self.files):
             ledger = self.ledger if self.ledger.revision else folding.migrated(self.files, self.ledger)
             ledger = ledger.written(self.files)
             zarr_group.mend(self.files, ledger)
@@ -59,7 +71,7 @@ class Owner(Writer):
             check_stop()
             try:
                 self._fold()
-                self._wait()
+                self._background.wait()
             except Damage as damage:  # a part may have merged it into another. If not, what it held runs again.
                 if all(segment.file != damage.key for segment in self.segments):
                     raise
@@ -86,7 +98,8 @@ class Owner(Writer):
 
     def reopen(self, spans: SpanSet, cells: SpanSet | None = None, kept: SpanSet | None = None) -> None:
         """Make replications pending again, and `cells` lack their own values. Nothing may be left to fold."""
-        with self._explained():
+        self._background.wait()
+        with writing_to(self.files):
             ledger = folding.reopened(self.files, self.ledger, spans, cells or SpanSet())
             zarr_group.publish_status(self.files, ledger, since=self._published)  # it must not say more than the ledger
         self._published = replace(ledger, layout=self._published.layout)
@@ -97,9 +110,9 @@ class Owner(Writer):
 
     def commit(self) -> None:
         """Write the record and the limits."""
-        self._wait()
+        self._background.wait()
         self._fold([])
-        self._wait()
+        self._background.wait()
 
     def _save(self, share_done: float) -> None:
         """Early in a run a fold costs little, and gives plain Zarr readers something to see."""
@@ -119,14 +132,12 @@ class Owner(Writer):
         self.reopen(spans & self.done)
 
     def close(self) -> None:
-        """Leave the store with nothing to fold, unless a stop came while it was gathering."""
+        """Leave the store with nothing to fold."""
         with contextlib.suppress(SweepError):  # another try may succeed, or else fails in the same way
-            self._wait()
-        if self._saved_bytes > 3 * self._fold_bytes:
-            return
+            self._background.wait()
         if not self._fold_all() and (self.record is not self.ledger.record or self.limits is not self.ledger.limits):
             self.commit()
-        with self._explained():
+        with writing_to(self.files):
             self.ledger.written(self.files, is_at_rest=True)
 
     @property
@@ -138,13 +149,13 @@ class Owner(Writer):
         had_any = bool(self.segments)
         while self.segments:
             self._fold()
-            self._wait()
+            self._background.wait()
         return had_any
 
     def _make_room(self) -> None:
         """Results that come this fast go straight into chunks."""
         if self._unsaved_bytes + self._saved_bytes >= self._fold_bytes * (1 + bool(self._folding)):
-            self._wait()
+            self._background.wait()
             later = self._held_back()
             self.pack()
             self._fold(list(self.segments))
@@ -177,7 +188,7 @@ class Owner(Writer):
         self.ledger = replace(self.ledger, layout=layout)  # its chunks' shapes are settled from here on
         unsaved_bytes = self._unsaved_bytes if set(self._unsaved) <= set(segments) and not self._loose else 0
         job = functools.partial(self._commit, replace(self.ledger, limits=self.limits), segments)
-        self._begin(job, functools.partial(self._settle, segments, unsaved_bytes))
+        self._background.begin(job, functools.partial(self._settle, segments, unsaved_bytes))
 
     def _commit(self, ledger: Ledger, segments: list[Segment]) -> Ledger:
         """In the writing thread: the chunks, the ledger, `status` and the metadata, and only then deletions."""

@@ -4,8 +4,7 @@ import contextlib
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +13,7 @@ from mcengine.errors import SweepError, Unsound
 from mcengine.experiment.span_set import SpanSet
 from mcengine.experiment.spans import SpanResult
 from mcengine.experiment.values import Value
+from mcengine.store.background import Background, writing_to
 from mcengine.store.ledger import Ledger
 from mcengine.store.opening import find_ledger
 from mcengine.store.reader import Reader
@@ -29,10 +29,7 @@ _LARGE_SEGMENT = 16 * 2**20
 
 
 class Writer(Reader):
-    """Files are written by a thread, one job at a time, so that the workers never wait for a slow disk.
-
-    That thread gets values that never change, and what follows from its job is done by the driver's thread.
-    """
+    """A result is loose, then in an unsaved segment, then in a saved one. Reads see it from the second step on."""
 
     _MERGED_AT = 64
     """So many small segments are merged into one, so that a long run leaves few files."""
@@ -49,8 +46,7 @@ class Writer(Reader):
         self._saved_inputs: Inputs | None = None
         self._name, self._numbers, self._checked_at = new_writer(), itertools.count(), time.monotonic()
         self._prepared = store.now.prepared.counts(self.limits.size) > 0
-        self._thread = ThreadPoolExecutor(1, "mcengine-writer")
-        self._job: tuple[Future[Any], Callable[[Any], None]] | None = None
+        self._background = Background(self.files)
 
     def add(self, result: SpanResult) -> None:
         """It must not be finished already."""
@@ -87,7 +83,7 @@ class Writer(Reader):
 
     def save(self, share_done: float = 1.0) -> bool:
         """Begin to save what has been added, and say whether it did. The last save may still be under way."""
-        if is_due := self._is_free() and bool(self._loose or self._unsaved):
+        if is_due := self._background.is_free() and bool(self._loose or self._unsaved):
             self._save(share_done)
         return is_due
 
@@ -95,7 +91,7 @@ class Writer(Reader):
         self._save_segment()
 
     def has_saved_results(self) -> bool:
-        self._wait()
+        self._background.wait()
         return self._has_saved
 
     def withdraw(self, spans: SpanSet) -> None:
@@ -106,30 +102,29 @@ class Writer(Reader):
 
     def _delete_own(self) -> None:
         """The latest first, since the earliest says which files the rest depend on."""
-        for file in sorted(
-            (file for file in self.files.sizes(SEGMENTS) if writer_of(file) == self._name), reverse=True
-        ):
+        own = [file for file in self.files.sizes(SEGMENTS) if writer_of(file) == self._name]
+        for file in sorted(own, reverse=True):
             self.files.delete([file])
 
     def abandon(self) -> None:
         """Drop what is not yet saved."""
-        self._wait()
+        self._background.wait()
         self._replace(self._unsaved, [])
         self._loose, self._unsaved, self._unsaved_bytes = [], [], 0
 
     def close(self) -> None:
         """Save all that has been added."""
         with contextlib.suppress(SweepError):  # another try may succeed, or else fails in the same way
-            self._wait()
+            self._background.wait()
         self._save_segment(merge_at=1)
-        self._wait()
-        with self._explained():
+        self._background.wait()
+        with writing_to(self.files):
             store = Reader.find(self.files)
             self._check(store.ledger if store else None, store.record.inputs if store else Inputs())
 
     def _make_room(self) -> None:
         if self._unsaved_bytes >= _LARGE_SEGMENT:
-            self._wait()
+            self._background.wait()
             self._save_segment()
 
     def _adopt(self, record: Record) -> None:
@@ -161,7 +156,7 @@ class Writer(Reader):
             self.files.delete(one.file for one in merged if one.file)
             return segment
 
-        self._begin(write, functools.partial(self._note_saved, parts, self._unsaved_bytes, inputs))
+        self._background.begin(write, functools.partial(self._note_saved, parts, self._unsaved_bytes, inputs))
 
     def _check_store(self) -> None:
         if time.monotonic() > self._checked_at + _CHECK_SECONDS:
@@ -199,32 +194,3 @@ class Writer(Reader):
     def _retire(self, segments: list[Segment]) -> None:
         """These are large enough as they are, and need not stay in memory."""
         self._replace(segments, [left_on_disk(segment, self.files) for segment in segments])
-
-    def _begin(self, job: Callable[[], Any], then: Callable[[Any], None]) -> None:
-        self._job = self._thread.submit(job), then
-
-    def _is_free(self) -> bool:
-        if self._job is not None and self._job[0].done():
-            self._wait()
-        return self._job is None
-
-    def _wait(self) -> None:
-        if self._job is not None:
-            future, then = self._job
-            try:
-                future.exception()
-            except KeyboardInterrupt:
-                self.files.give_up()
-                raise
-            self._job = None
-            with self._explained():
-                then(future.result())
-
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise SweepError(
-                f"Cannot write to {self.files.name}: {error.strerror or error}. What was saved is intact."
-            ) from None
