@@ -68,6 +68,7 @@ def reduce(inputs: Mapping[str, xr.DataArray], families: Sequence[Family]) -> xr
             return tuple(np.moveaxis(found.compute(scheduler="threads"), -1, 0))
         if math.prod(found.shape[:-1]) <= MOST_CELLS:
             found = found.rechunk(dict.fromkeys(axes[:-1], "auto"), block_size_limit=2**25)  # fewer, cheaper tasks
+            return tuple(found[..., i] for i in range(len(names)))
         # Slicing would list every task at once, which takes minutes on a huge grid that is mostly left out.
         return tuple(
             found.map_blocks(np.take, i, -1, drop_axis=depth - 1, meta=np.empty((0,) * (depth - 1)))
