@@ -26,7 +26,7 @@ from mcengine.engine.sweep import Sweep
 from mcengine.errors import InputError, Interrupted, SweepError, Unsound
 from mcengine.experiment.span_set import SpanSet
 from mcengine.experiment.spans import SpanResult
-from mcengine.store.files import Busy, Displaced
+from mcengine.store.files import Busy, Displaced, Unreachable
 from mcengine.store.reader import Reader
 from mcengine.store.summary import cap_notice
 from mcengine.store.writer import Writer
@@ -156,8 +156,9 @@ def _stopping_helpfully(sweep: Sweep) -> Iterator[None]:
     """Say how to go on if the run stops early."""
     try:
         yield
-    except (Interrupted, SweepError) as error:
-        raise type(error)(f"{error}\n{_how_to_go_on(sweep)}") from None
+    except (Interrupted, SweepError, Unreachable) as error:
+        kind = SweepError if isinstance(error, Unreachable) else type(error)
+        raise kind(f"{error}\n{_how_to_go_on(sweep)}") from None
 
 
 def _how_to_go_on(sweep: Sweep) -> str:

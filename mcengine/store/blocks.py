@@ -7,34 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcengine.errors import InputError
-from mcengine.experiment.span_set import SpanSet
 from mcengine.store.arrays import Array, Key
 from mcengine.store.chunking import Chunking
-from mcengine.store.files import Damage
 from mcengine.store.reader import Reader
-
-_MOST_LOOKS = 4
 
 
 class Snapshot:
-    """A store as it was when a Dataset was opened, though a run may have folded its segments since."""
+    """A store as it was when a Dataset was opened, with the token that tells it from a successor."""
 
     def __init__(self, store: Reader, identity: bytes | None) -> None:
-        self.store, self.state, self._latest, self._identity = store, store.now, store, identity
-
-    def values(self, name: str, spans: SpanSet) -> NDArray[Any]:
-        for _ in range(_MOST_LOOKS):
-            latest = self._latest
-            try:
-                return self._from(latest, name, spans)
-            except Damage:
-                self._latest = Reader.of(latest.files)
-                if (self._latest.ledger.revision, self._latest.found.keys()) == (
-                    latest.ledger.revision,
-                    latest.found.keys(),
-                ):
-                    raise
-        return self._from(self._latest, name, spans)
+        self.store, self.state, self._identity = store, store.now, identity
 
     def check_identity(self) -> None:
         files = self.store.files
@@ -49,20 +31,6 @@ class Snapshot:
             f"{files.name} has been replaced by another store since this Dataset was opened. Open the new "
             "one with mc.open. To keep results past their store, call .load() first."
         ) from None
-
-    def _from(self, store: Reader, name: str, spans: SpanSet) -> NDArray[Any]:
-        if store is self.store:
-            return store.values([name], spans, spans)[name]
-        array, old, new = self.state.layout.arrays[name], self.store.record, store.record
-        if name not in new.variables or (spans & self.state.held(array)) - self.state.failed - store.now.held(array):
-            raise InputError(f"{store.files.name} has changed since this Dataset was opened. Open it again.")
-        values = store.values([name], spans, spans)[name]
-        for axis, (dim, size) in enumerate(
-            zip(old.variables[name].dims, old.own_shape(old.variables[name]), strict=True), 1
-        ):
-            places = [new.labels[dim].index(label) for label in old.labels[dim]] if dim in old.labels else range(size)
-            values = values.take(places, axis)
-        return values
 
 
 class BlockSource:
@@ -86,7 +54,9 @@ class BlockSource:
         spans = self._chunking.region(key) & (state.wanted if is_status else state.held(array))
         if not spans:  # it takes no memory
             return np.broadcast_to(array.blank(()), array.chunks)[inside]
-        values = state.status(spans) if is_status else self._snapshot.values(array.name, spans)
+        values = (
+            state.status(spans) if is_status else self._snapshot.store.values([array.name], spans, spans)[array.name]
+        )
         block = array.blank()
         self._chunking.places(spans).put(block.reshape(-1, *values.shape[1:]), values)
         return block[inside]

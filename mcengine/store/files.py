@@ -25,6 +25,10 @@ class Displaced(SweepError):
     """This run no longer does."""
 
 
+class Unreachable(OSError):
+    """A service refused a request, or did not answer for too long."""
+
+
 class Damage(InputError):
     def __init__(self, store: str, key: str, fault: str) -> None:
         super().__init__(store, key, fault)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mcengine._utils.allocator import keep_freed_memory
 from mcengine._utils.statuses import Status
 from mcengine._utils.validation import Ints
-from mcengine.errors import OutputError
+from mcengine.errors import InputError, OutputError
 from mcengine.experiment.span_set import STRIDE, SpanSet
 from mcengine.experiment.spans import Span, SpanResult
 from mcengine.store.arrays import blank
@@ -39,6 +39,7 @@ class Reader:
         self.found = found or {}
         self._take_in(self.found)
         self._chunks = Chunks(files, ledger)
+        self._later: Reader | None = None
 
     @classmethod
     def find(cls, files: Files, damage: list[Damage] | None = None) -> Self | None:
@@ -93,10 +94,44 @@ class Reader:
             variable = self.record.variables[name]
             shape = (cells if variable.per_cell else spans).size, *self.record.own_shape(variable)
             values[name] = blank(shape, variable.dtype)
-        self._chunks.copy_into(values, spans, cells)
-        for segment in self.segments:
-            segment.copy_into(values, spans, cells, self.record)
+        for source in (None, *self.segments):
+            try:
+                if source is None:
+                    self._chunks.copy_into(values, spans, cells)
+                else:
+                    source.copy_into(values, spans, cells, self.record)
+            except Damage as damage:
+                self._copy_from_later(values, spans, cells, source, damage)
         return values
+
+    def _copy_from_later(
+        self, values: dict[str, NDArray[Any]], spans: SpanSet, cells: SpanSet, source: Segment | None, damage: Damage
+    ) -> None:
+        """Since this reader looked, a run may have folded or merged a segment, or given a chunk more outputs."""
+
+        def explains(later: "Reader") -> bool:
+            return source.file not in later.found if source else later.ledger.revision != self.ledger.revision
+
+        later = self._later if self._later and explains(self._later) else Reader.of(self.files)
+        if not explains(later):
+            raise damage
+        self._later = later
+        for name, target in values.items():
+            variable, array = self.record.variables[name], self.now.layout.arrays[name]
+            wanted = cells if variable.per_cell else spans
+            if not (part := wanted & (source.held(variable.per_cell) if source else self.ledger.held(array))):
+                continue
+            failed = SpanSet() if variable.per_cell else self.now.failed
+            if name not in later.record.variables or part - failed - later.now.held(array):
+                raise InputError(f"{self.files.name} has changed since it was opened. Open it again.")
+            found = later.values([name], part, part)[name]
+            for axis, dim in enumerate(variable.dims, 1):
+                labels = self.record.labels.get(dim)
+                places = (
+                    [later.record.labels[dim].index(one) for one in labels] if labels else range(target.shape[axis])
+                )
+                found = found.take(places, axis)
+            wanted.places(part).put(target, found)
 
     def notes(self, spans: SpanSet) -> Noted:
         """Of finished replications."""

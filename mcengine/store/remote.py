@@ -16,7 +16,7 @@ import obstore
 from obstore import exceptions
 
 from mcengine.errors import InputError
-from mcengine.store.files import IDENTITY, PRIVATE, Files
+from mcengine.store.files import IDENTITY, PRIVATE, Files, Unreachable
 from mcengine.store.lease import LEASE, Lease
 
 T = TypeVar("T")
@@ -195,8 +195,8 @@ class RemoteFiles(Files):
                 self._has_answered = True
                 return reply
 
-    def _unreachable(self, error: Exception) -> OSError:
-        return OSError(f"Cannot reach {self.name}: {str(error).splitlines()[0]}")
+    def _unreachable(self, error: Exception) -> Unreachable:
+        return Unreachable(f"Cannot reach {self.name}: {str(error).splitlines()[0]}")
 
 
 def _client_options(url: str) -> Any:

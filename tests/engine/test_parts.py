@@ -16,6 +16,7 @@ import mcengine as mc
 from mcengine.api import sweeps as api
 from mcengine.engine.parts import share_of
 from mcengine.experiment.span_set import SpanSet
+from mcengine.store.reader import Reader
 
 
 def computed(sweep, store, **options):
@@ -81,6 +82,24 @@ def test_parts_that_overlap_and_meet_labels_in_other_orders(tmp_path, store):
         assert_same(mc.open(store), whole)
         assert mc.problems(store).equals(mc.problems(tmp_path / "whole"))
         assert computed(sweep, store) == 0
+
+
+def test_a_reader_finds_what_was_gathered_after_it_looked(tmp_path, store):
+    """As `reuse` and a part's replays do. These segments are too large to be read with their headers."""
+    sweep = experiment(lambda rng: rng.random(5000), 8)
+    computed(sweep, store, part="1/2")
+    reader = Reader.at(store)
+    whole = mc.run(sweep, store).value.load()
+    assert reader.done.size == 4
+    for result in reader.read(list(reader.done)):
+        np.testing.assert_array_equal(result.outputs["value"][1], whole[result.start : result.stop])
+
+
+def test_a_dataset_outlives_a_wider_shared_axis(store):
+    kept = mc.run(built_in(), store)
+    expected = kept.compute()
+    mc.run(built_in(epsilon=[0.1]), store)
+    assert_same(kept, expected)
 
 
 def test_with_precision_parts_take_whole_cells(tmp_path, store):

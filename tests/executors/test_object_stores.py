@@ -103,6 +103,15 @@ def test_an_outage_is_ridden_out_while_the_workers_go_on(s3, sleepy):
 
 
 @pytest.mark.slow
+def test_an_outage_that_lasts_stops_the_run_and_is_no_bad_input(s3, monkeypatch):
+    monkeypatch.setattr("mcengine.store.remote.OUTAGE_SECONDS", 0.5)
+    mc.run(built_in(), STORE)
+    s3.fault = lambda method, path: "503" if method == "GET" and "/rp/c" in path else None
+    with pytest.raises(mc.SweepError, match=r"(?s)Cannot reach.*make the same call"):
+        mc.run(built_in(12), STORE)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["reset", "lost reply"])
 def test_every_request_may_fail_once(s3, tmp_path, monkeypatch, fault):
     monkeypatch.setattr("mcengine.store.lease._RENEW_SECONDS", 0.3)
