@@ -10,6 +10,7 @@ from mcengine._utils.validation import Ints
 from mcengine.engine import merging
 from mcengine.engine.checks.inputs import Changes, changes_since, project_of
 from mcengine.engine.events import study_logger
+from mcengine.engine.interruption import StopRequest
 from mcengine.errors import InputError
 from mcengine.executors.batch import Job
 from mcengine.executors.options import Options
@@ -44,7 +45,7 @@ class Sweep:
     @cached_property
     def equals(self) -> Ints:
         """For each cell, the first that is equal to it."""
-        return self.cells.first_equals()
+        return self.cells.first_equals(StopRequest(self.options.deadline).check)
 
     @cached_property
     def job(self) -> Job:
@@ -109,7 +110,7 @@ def resolve(experiment: Experiment, files: Files, options: Options) -> Sweep:
     asked = Record(described, experiment.seed, list(experiment.same_data), grid, [request], cells)
     if not is_known:
         merging.check_size(asked)
-        Cells(study, grid, cells, experiment.seed, experiment.same_data).validate()
+        Cells(study, grid, cells, experiment.seed, experiment.same_data).validate(StopRequest(options.deadline).check)
     record = asked if old is None else merging.merge(old, asked, study, files.name)
     check_names(record)
     return _with_code_checked(Sweep(files, loaded, stored, record, options, partial(resolve, experiment, files)))
@@ -128,7 +129,7 @@ def resolve_stored(files: Files, options: Options, study: object = None, stored:
     again = partial(resolve_stored, files, study=study)
     sweep = _with_code_checked(Sweep(files, loaded, stored, record, options, again))
     if sweep.has_new_code:
-        sweep.cells.validate()
+        sweep.cells.validate(StopRequest(options.deadline).check)
     return sweep
 
 

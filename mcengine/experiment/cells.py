@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -62,18 +62,20 @@ class Cells:
     def keys(self, positions: Iterable[int]) -> NDArray[np.bytes_]:
         return np.fromiter((self.point(int(position)).key() for position in positions), "S16")
 
-    def first_equals(self) -> Ints:
+    def first_equals(self, check_stop: Callable[[], None]) -> Ints:
         """For each cell, the first that is equal to it. That is mostly itself."""
         if self._is_uniform and not self.grid.cases:
             return np.arange(self.listed.size)
-        _, first, inverse = np.unique(self.keys(range(self.listed.size)), return_index=True, return_inverse=True)
+        _, first, inverse = np.unique(
+            self.keys(_stoppable(range(self.listed.size), check_stop)), return_index=True, return_inverse=True
+        )
         return first[inverse]
 
-    def validate(self) -> None:
+    def validate(self, check_stop: Callable[[], None]) -> None:
         """Check every name in the grid, and the values of the cells that are wanted."""
         takers: Takers = {}
         problem: InputError | None = None
-        for position in self._distinct(self.listed):
+        for position in _stoppable(self._distinct(self.listed), check_stop):
             given, taken = self._noted(self.listed.coordinates(position), takers)
             problem = problem or self._problem(position, given, taken)
         try:
@@ -172,6 +174,14 @@ def with_shared_defaults(study: Study, grid: Grid) -> Grid:
         defaults[name] = default
     added = Grid.parse(defaults)
     return Grid(grid.axes | added.axes, grid.cases, grid.constants | added.constants)
+
+
+def _stoppable(positions: Iterable[int], check_stop: Callable[[], None]) -> Iterator[int]:
+    """A million cells take up to a minute, which counts against a run's time."""
+    for count, position in enumerate(positions, 1):
+        if count % 4096 == 0:
+            check_stop()
+        yield position
 
 
 def _unlike_defaults(given: Parameters, taken: Mapping[str, Any]) -> dict[str, Value]:

@@ -11,6 +11,7 @@ from sweeps import (
     ROOT,
     assert_finished_values_match,
     assert_same,
+    built_in,
     cli,
     done,
     start,
@@ -52,6 +53,12 @@ def test_a_signal_saves_what_has_finished_and_says_how_to_go_on(running, store, 
     assert "Traceback" not in errors
     assert done(store) > saved
     assert mc.status(store).failed == 0
+
+
+def test_max_time_counts_while_a_large_grid_is_checked(store):
+    with pytest.raises(mc.SweepError, match="max_time"):
+        mc.run(built_in(mu_x=range(1, 400_000)), store, max_time=0.01)
+    assert not store.exists()
 
 
 def test_a_second_writer_is_refused_and_a_reader_is_not(running, store):
