@@ -57,7 +57,7 @@ def test_a_signal_saves_what_has_finished_and_says_how_to_go_on(running, store, 
 
 def test_max_time_counts_while_a_large_grid_is_checked(store):
     with pytest.raises(mc.SweepError, match="max_time"):
-        mc.run(built_in(mu_x=range(1, 400_000)), store, max_time=0.01)
+        mc.run(built_in(mu_x=range(1, 5000)), store, max_time=0.001)
     assert not store.exists()
 
 
