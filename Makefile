@@ -3,7 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 STORE := results/compare_techniques.zarr
-UNTIMED := tests/store tests/npi tests/designs tests/studies tests/surveys tests/test_docs.py tests/engine/test_growth.py
+UNTIMED := tests/store tests/npi tests/designs tests/studies tests/surveys tests/test_docs.py tests/engine/test_growth.py \
+  tests/engine/test_randomness.py tests/executors/test_object_stores.py
 
 .PHONY: benchmarks demo test test-slow lint
 
@@ -18,7 +19,7 @@ test: $(VENV)/installed
 
 test-slow: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --editable ".[test-slow]"
-	$(BIN)/python -m pytest -m slow -rs -n 2 --dist worksteal $(UNTIMED)
+	$(BIN)/python -m pytest -m slow -rs -n 3 --dist worksteal $(UNTIMED)
 	$(BIN)/python -m pytest -m slow -rs $(addprefix --ignore=,$(UNTIMED))  # alone, since many keep time
 
 benchmarks: $(VENV)/installed

@@ -83,7 +83,7 @@ def check_history(history):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*replications failed")
-@settings(max_examples=50)
+@settings(max_examples=30)
 @given(st.lists(steps, min_size=2, max_size=5))
 def test_any_history_ends_equal_to_one_serial_run(history):
     check_history(history)

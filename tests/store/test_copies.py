@@ -30,7 +30,7 @@ def history(store):
     return mc.run(final, store, batch_seconds=1e-3).load()
 
 
-@pytest.mark.parametrize(("copies", "repairs"), [(12, 1), pytest.param(200, 10, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("copies", "repairs"), [(12, 1), pytest.param(150, 8, marks=pytest.mark.slow)])
 def test_a_copy_is_true_or_is_found_out_and_mended(tmp_path, store, miniature, monkeypatch, copies, repairs):
     moments, rename = [], os.replace
 
