@@ -44,7 +44,8 @@ def test_a_copy_is_true_or_is_found_out_and_mended(tmp_path, store, miniature, m
         patch.setattr(os, "replace", recording)
         whole = history(store)
     rng, copy, outcomes = random.Random(1), tmp_path / "copy.zarr", []
-    for _ in range(copies):
+    # Most copies are sound, and how a run is cut into moments varies, so go on until there has been one of each kind.
+    while len(outcomes) < copies or (len(set(outcomes)) < 2 and len(outcomes) < 300):
         first = rng.randrange(len(moments))
         during = moments[first : first + rng.choice([1, 5, 30, len(moments)])]
         shutil.rmtree(copy, ignore_errors=True)
