@@ -210,8 +210,9 @@ def replayer(
     store: Location, cell: dict[str, Any], replication: int | None, study: Any = None
 ) -> Callable[[], dict[str, Any]]:
     """Raises the errors of input now, and those of the study when it is called."""
-    sweep = stored(store, study, accept_code_change=True)
-    return functools.partial(debugging.replay, sweep, *debugging.locate(Reader.of(sweep.files), cell, replication))
+    reader = Reader.at(store)
+    sweep = stored(store, study, reader=reader, accept_code_change=True)
+    return functools.partial(debugging.replay, sweep, *debugging.locate(reader, cell, replication))
 
 
 def finish(sweep: Sweep, progress: bool | None = None) -> int:

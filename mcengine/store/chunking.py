@@ -1,7 +1,5 @@
 """How cells and replications are cut into chunks, and which chunk holds which."""
 
-import math
-
 import numpy as np
 
 from mcengine._utils.validation import Ints
@@ -62,7 +60,7 @@ class Chunking:
 
     def __init__(self, addresses: tuple[Ints, ...], count: int, cells: tuple[int, ...], rows: int | None) -> None:
         self._has_rows, self._rows = rows is not None, rows or 1
-        self.depth, self.entries = len(cells) + self._has_rows, math.prod(cells) * self._rows
+        self.depth = len(cells) + self._has_rows
         self._counts = [int(along.max()) // size + 1 for along, size in zip(addresses, cells, strict=True)]
         self._group, self._inner = np.zeros((2, count), np.int64)
         for along, size, groups in zip(addresses, cells, self._counts, strict=True):

@@ -126,11 +126,11 @@ def chunk_depth(record: Record) -> int:
     return chunk_rows(planned, record.cells.size, record.row_bytes())
 
 
-def stacked_coordinates(record: Record, dim: str = CELL) -> dict[str, tuple[tuple[str, ...], NDArray[Any]]]:
+def stacked_coordinates(record: Record) -> dict[str, tuple[tuple[str, ...], NDArray[Any]]]:
     """With those of the cells' axes running along the list of cells."""
     indices = dict(zip(record.cells.axes, record.cells.indices, strict=True))
     return {
-        name: ((dim,), values[indices[dims[0]]]) if dims and dims[0] in indices else (dims, values)
+        name: ((CELL,), values[indices[dims[0]]]) if dims and dims[0] in indices else (dims, values)
         for name, (dims, values) in record.coordinates().items()
     }
 

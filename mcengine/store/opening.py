@@ -36,7 +36,7 @@ def find_ledger(files: Files, damage: list[Damage] | None = None) -> Ledger | No
     try:
         return Ledger.parse(data, files.name)
     except Damage as error:
-        _group(root, files)
+        _group(root, files)  # with no sound zarr.json either, a repair cannot help
         _report(error, damage)
     return _from_group(root, files, damage)
 

@@ -19,7 +19,7 @@ from mcengine.store.background import writing_to
 from mcengine.store.chunking import fold_bytes
 from mcengine.store.chunks import Chunks
 from mcengine.store.files import IDENTITY, Damage, Files
-from mcengine.store.layout import FORMAT, Layout
+from mcengine.store.layout import Layout
 from mcengine.store.ledger import Ledger, new_token
 from mcengine.store.reader import Reader
 from mcengine.store.record import Record
@@ -184,7 +184,7 @@ class Owner(Writer):
             before = itertools.accumulate((segment.nbytes for segment in self.segments), initial=0)
             segments = [one for one, nbytes in zip(self.segments, before, strict=False) if nbytes < self._fold_bytes]
         self._folding, self.limits = segments, self.now.limits
-        layout = replace(self.now.layout, format=FORMAT).noting_versions()
+        layout = self.now.layout.noting_versions()
         self.ledger = replace(self.ledger, layout=layout)  # its chunks' shapes are settled from here on
         unsaved_bytes = self._unsaved_bytes if set(self._unsaved) <= set(segments) and not self._loose else 0
         job = functools.partial(self._commit, replace(self.ledger, limits=self.limits), segments)

@@ -34,8 +34,6 @@ class Reader:
         self.segments: list[Segment] = []
         self.useless: list[str] = []
         """Segments that are damaged, or outdated, or whose outputs do not fit the others'."""
-        self.rejected: dict[str, str] = {}
-        """The parts that used another copy of a file than earlier ones did, and that file. Nothing of theirs counts."""
         self.found = found or {}
         self._take_in(self.found)
         self._chunks = Chunks(files, ledger)
@@ -184,11 +182,10 @@ class Reader:
             else:  # in a copy, it may also be newer than the ledger
                 self.useless.append(file)
         usable, known = [], []
-        for writer, segments in by_writer.items():
+        for segments in by_writer.values():
             used = [segment.inputs for segment in segments if segment.inputs]
-            if used and (files := self.record.inputs.differing_from(used[-1])):
-                self.rejected[writer] = min(files)
-                continue
+            if used and self.record.inputs.differing_from(used[-1]):
+                continue  # this part had another copy of a file than earlier ones, so nothing of its counts
             if used:
                 self.record = replace(self.record, inputs=self.record.inputs.with_those_of_part(used[-1]))
             for segment in segments:
